@@ -1,0 +1,75 @@
+"""Each command is a thin call of a public function, which is imported only when it runs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import glowkit
+from glowkit.curation_stages.verdicts import Stage
+
+app = typer.Typer(
+    help="Materials that glow: curate emissive 3D assets into training data.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@contextmanager
+def _errors_as_one_line() -> Iterator[None]:
+    try:
+        yield
+    except (glowkit.GlowkitError, OSError) as error:
+        typer.echo(f"glowkit: {error}", err=True)
+        raise typer.Exit(1) from error
+
+
+@app.command()
+def curate(
+    sources: Annotated[
+        list[str], typer.Argument(metavar="SOURCE...", help="Asset files, or folders of them.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The dataset to create or add to.")],
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Settings, as YAML or JSON.")
+    ] = None,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="A setting, such as render.resolution=256."
+        ),
+    ] = None,
+    until: Annotated[Stage | None, typer.Option(help="Stop after this stage.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Take a seeded sample of N assets.")
+    ] = None,
+    address: Annotated[
+        str | None, typer.Option(metavar="RAY", help="Use this Ray cluster, not a local one.")
+    ] = None,
+) -> None:
+    """Take assets through the five stages into a Parquet dataset."""
+    with _errors_as_one_line():
+        run = glowkit.curate
+        from glowkit.pipeline.funnel import format_funnel
+        from glowkit.pipeline.settings import CurationSettings
+
+        settings = CurationSettings.load(config, overrides or ())
+        dataset = run(sources, out, settings, until=until, limit=limit, address=address)
+    typer.echo(format_funnel(dataset.manifest))
+    typer.echo(f"The dataset is in {dataset.folder}")
+
+
+@app.command()
+def samples(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    count: Annotated[int, typer.Option(metavar="N", min=1, help="How many to write.")],
+    seed: Annotated[int, typer.Option(metavar="N", min=0)] = 0,
+) -> None:
+    """Generate glowing GLB assets, with a few that each stage rejects."""
+    with _errors_as_one_line():
+        written = glowkit.write_samples(folder, count, seed)
+    typer.echo(f"Wrote {len(written)} samples to {folder}")

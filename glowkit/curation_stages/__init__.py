@@ -1,0 +1,1 @@
+"""The five stages: what each one measures, and how it judges. They know nothing of Ray."""

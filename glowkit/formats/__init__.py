@@ -1,0 +1,1 @@
+"""Asset files, read and tidied without Blender."""

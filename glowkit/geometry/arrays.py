@@ -1,0 +1,10 @@
+"""Array aliases. Shapes are given in docstrings, as (height, width, channels) or (count, 3)."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Integers = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]

@@ -1,0 +1,51 @@
+"""Transfer curves, tone mapping and colour statistics."""
+
+import numpy as np
+
+from glowkit.geometry.arrays import Floats, Integers
+
+
+def linear_to_srgb(linear: Floats) -> Floats:
+    linear = np.clip(linear, 0, 1)
+    curved = np.where(linear <= 0.0031308, linear * 12.92, 1.055 * linear ** (1 / 2.4) - 0.055)
+    return np.minimum(curved, 1)
+
+
+def srgb_to_linear(srgb: Floats) -> Floats:
+    return np.where(srgb <= 0.04045, srgb / 12.92, ((srgb + 0.055) / 1.055) ** 2.4)
+
+
+def brightest_channel(colours: Floats) -> Floats:
+    """(..., 3) to (...). Several times quicker than a reduction over so short an axis."""
+    return np.maximum(np.maximum(colours[..., 0], colours[..., 1]), colours[..., 2])
+
+
+def tone_map(radiance: Floats) -> Floats:
+    """(..., 3) linear HDR to sRGB in [0, 1], by Khronos PBR Neutral, as glTF viewers show it."""
+    reflectance, desaturation = 0.04, 0.15
+    knee = 0.8 - reflectance
+    headroom = 1 - knee
+
+    darkest = np.minimum(-brightest_channel(-radiance), 2 * reflectance)[..., None]
+    colour = radiance - (darkest - darkest**2 / (4 * reflectance))
+    # Below the knee this makes `compressed` equal `peak`, so colours pass through unchanged.
+    peak = np.maximum(brightest_channel(colour), knee)[..., None]
+    compressed = 1 - headroom**2 / (peak + headroom - knee)
+    saturation = 1 / (desaturation * (peak - compressed) + 1)
+    return linear_to_srgb(compressed * (colour / peak * saturation + 1 - saturation))
+
+
+def colour_entropy(levels: Integers) -> float:
+    """Shannon entropy of (count, 3) 8-bit colours: the mean over channels, from 0 to 8 bits."""
+    bits = 0.0
+    for channel in levels.T:
+        counts = np.bincount(channel)
+        shares = counts[counts > 0] / len(channel)
+        bits += float((shares * np.log2(1 / shares)).sum())
+    return bits / 3
+
+
+def psnr(first: Floats, second: Floats) -> float:
+    """In dB, for values in [0, 1]. Equal or empty arrays score infinity."""
+    error = float(np.square(first - second).sum()) / max(first.size, 1)
+    return float(-10 * np.log10(error)) if error else float("inf")

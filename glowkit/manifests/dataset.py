@@ -1,0 +1,130 @@
+"""Read a curated dataset. Needs neither Blender, Ray nor torch."""
+
+import json
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from glowkit.errors import GlowkitError
+from glowkit.geometry.arrays import Floats
+from glowkit.geometry.lights import Lights
+from glowkit.geometry.mesh import Mesh
+from glowkit.manifests.folder import StoredRender
+from glowkit.manifests.schemas import DESCRIPTION_FILE, FORMAT_VERSION, MANIFEST_FILE
+from glowkit.manifests.view import View, views_by_name
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Asset:
+    """An accepted asset. `record` is its manifest row; the rest is read on first use."""
+
+    def __init__(self, folder: Path, record: dict[str, Any]) -> None:
+        self.record = record
+        self.asset_id: str = record["asset_id"]
+        self.split: str = record["split"]
+        self.valid_strengths: list[float] = record["valid_strengths"]
+        self._stored = StoredRender(folder, record["shard"], record["shard_row_group"])
+
+    def __repr__(self) -> str:
+        return f"Asset({self.asset_id!r}, {self.record['source_uri']!r})"
+
+    @property
+    def reference_views(self) -> dict[float, list[str]]:
+        """For each valid strength, the views whose luminous area makes them fit as references."""
+        return dict(zip(self.valid_strengths, self.record["reference_views"], strict=True))
+
+    @cached_property
+    def views(self) -> dict[str, View]:
+        return views_by_name(self._stored.read("views"))
+
+    @cached_property
+    def mesh(self) -> Mesh:
+        """Normalised, exactly as the cameras see it."""
+        shapes = {
+            "vertices": (3,),
+            "normals": (3,),
+            "uv": (2,),
+            "faces": (3,),
+            "face_materials": (),
+        }
+        row = self._stored.read("assets", list(shapes))
+        return Mesh(
+            **{
+                name: row[name][0].values.to_numpy().reshape(-1, *shape).copy()
+                for name, shape in shapes.items()
+            }
+        )
+
+    @cached_property
+    def material_names(self) -> list[str]:
+        return self._cell("material_names").as_py()
+
+    @cached_property
+    def transform(self) -> Floats:
+        """(4, 4), from the source's world space, in glTF axes, to the normalised mesh."""
+        return self._cell("transform").values.to_numpy().reshape(4, 4).copy()
+
+    @cached_property
+    def lights(self) -> Lights:
+        return Lights.model_validate(self._cell("lights").as_py())
+
+    def _cell(self, column: str) -> pa.Scalar:
+        return self._stored.read("assets", [column])[column][0]
+
+
+class Dataset(Mapping[str, Asset]):
+    """The accepted assets, by `asset_id`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.settings: dict[str, Any] = read_description(folder)["settings"]
+        if not (folder / MANIFEST_FILE).exists():
+            raise GlowkitError(f"{folder} has no manifest yet: run `glowkit curate` to its end")
+        self._accepted = pq.read_table(
+            folder / MANIFEST_FILE, filters=[("status", "=", "accepted")]
+        )
+        self._rows = {id_: row for row, id_ in enumerate(self._accepted["asset_id"].to_pylist())}
+
+    def __repr__(self) -> str:
+        return f"Dataset({str(self.folder)!r}, {len(self)} accepted assets)"
+
+    @cached_property
+    def manifest(self) -> "pd.DataFrame":
+        """One row for every input, whatever became of it."""
+        return pq.read_table(self.folder / MANIFEST_FILE).to_pandas()
+
+    def __getitem__(self, asset_id: str) -> Asset:
+        if asset_id not in self._rows:
+            raise KeyError(f"{asset_id!r} is not an accepted asset of {self.folder}")
+        return Asset(self.folder, self._accepted.slice(self._rows[asset_id], 1).to_pylist()[0])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rows)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+
+def open_dataset(folder: str | Path) -> Dataset:
+    return Dataset(Path(folder).expanduser().absolute())
+
+
+def read_description(folder: Path) -> dict[str, Any]:
+    try:
+        description = json.loads((folder / DESCRIPTION_FILE).read_bytes())
+        version = description["format_version"]
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise GlowkitError(
+            f"{folder} is not a glowkit dataset: it has no valid {DESCRIPTION_FILE}"
+        ) from error
+    if version != FORMAT_VERSION:
+        raise GlowkitError(
+            f"{folder} is in format {version}, and this glowkit reads {FORMAT_VERSION}: upgrade it"
+        )
+    return description

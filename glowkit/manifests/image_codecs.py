@@ -1,0 +1,50 @@
+"""Images as bytes: lossless JPEG XL for maps, and 12-bit JPEG for HDR layers."""
+
+import imagecodecs
+import numpy as np
+
+from glowkit.geometry.arrays import Floats, Integers
+
+BRIGHTEST_RADIANCE = 10_000.0
+# Layers are stored as asinh(sqrt(radiance)): a gamma curve in the range that a display shows,
+# and logarithmic above it, where tone mapping looks only at ratios.
+_LAYER_LEVELS = 4096
+_LAYER_STEP = float(np.arcsinh(np.sqrt(BRIGHTEST_RADIANCE))) / (_LAYER_LEVELS - 1)
+_RADIANCE_OF_LEVEL = (np.sinh(np.arange(_LAYER_LEVELS) * _LAYER_STEP) ** 2).astype(np.float32)
+
+
+def encode_levels(levels: Integers) -> bytes:
+    """uint8 or uint16, with up to three channels."""
+    return bytes(
+        imagecodecs.jpegxl_encode(
+            np.ascontiguousarray(levels), lossless=True, effort=3, numthreads=1
+        )
+    )
+
+
+def decode_levels(data: bytes) -> Integers:
+    return imagecodecs.jpegxl_decode(data, numthreads=1)
+
+
+def encode_map(values: Floats, dtype: type[np.uint8] | type[np.uint16] = np.uint8) -> bytes:
+    return encode_levels(np.rint(np.clip(values, 0, 1) * np.iinfo(dtype).max).astype(dtype))
+
+
+def decode_map(data: bytes) -> Floats:
+    levels = decode_levels(data)
+    return levels.astype(np.float32) / np.float32(np.iinfo(levels.dtype).max)
+
+
+def encode_layer(radiance: Floats, quality: int) -> bytes:
+    """(height, width, 3) linear radiance; `quality` is JPEG's, up to 100."""
+    curved = np.arcsinh(np.sqrt(np.clip(radiance, 0, BRIGHTEST_RADIANCE)))
+    levels = np.rint(curved / _LAYER_STEP).astype(np.uint16, order="C")
+    return bytes(
+        imagecodecs.jpeg8_encode(
+            levels, level=quality, bitspersample=12, subsampling="444", optimize=True
+        )
+    )
+
+
+def decode_layer(data: bytes) -> Floats:
+    return _RADIANCE_OF_LEVEL[imagecodecs.jpeg8_decode(data)]

@@ -1,0 +1,99 @@
+"""Rendered arrays, encoded as rows of the `views` and `assets` tables."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, astuple, dataclass, fields
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from glowkit.geometry.arrays import Flags, Floats, Integers
+from glowkit.geometry.cameras import VIEWS, Crop
+from glowkit.geometry.colour import psnr, tone_map
+from glowkit.geometry.lights import Lights
+from glowkit.geometry.mesh import Mesh
+from glowkit.manifests import image_codecs
+from glowkit.manifests.schemas import MAP_NAMES
+
+Row = dict[str, Any]
+
+JPEG_QUALITIES = (40, 60, 75, 85, 92, 97, 100)
+# References are promised within 45 dB. The glow layer is in all of them, so it is held tighter.
+LIT_PSNR, GLOW_PSNR = 46.0, 50.0
+CHECKED_STRENGTHS = (0.0, 1.0, 3.0)
+
+
+@dataclass(frozen=True)
+class Maps:
+    """One view's maps as the reader returns them: (height, width, ...), and 0 off the object."""
+
+    albedo: Floats
+    emission: Floats
+    metallic_roughness: Floats
+    normal: Floats
+    position: Floats
+    mask: Floats
+    material_id: Integers  # -1 off the object
+
+
+def view_row(
+    name: str, resolution: int, crop: Crop, layers: Mapping[str, Floats], maps: Maps | None
+) -> Row:
+    """`layers` are linear RGBA with premultiplied alpha, and include "glow". All fill `crop`."""
+    camera = VIEWS[name]
+    row: Row = asdict(camera) | {
+        "view": name,
+        "camera_to_world": camera.camera_to_world.ravel(),
+        "resolution": resolution,
+        "crop": astuple(crop),
+    }
+    alpha = np.mean([layer[..., 3] for layer in layers.values()], axis=0)
+    if maps:
+        alpha = np.where(maps.mask > 0, alpha, 0)
+        for map_name in (*MAP_NAMES, "mask"):
+            depth = np.uint16 if map_name == "position" else np.uint8
+            row[map_name] = image_codecs.encode_map(getattr(maps, map_name), depth)
+        row["material_id"] = image_codecs.encode_levels((maps.material_id + 1).astype(np.uint16))
+    row["alpha"] = image_codecs.encode_map(alpha)
+    return row | _encode_layers(layers, shown=image_codecs.decode_map(row["alpha"]) > 0)
+
+
+def asset_row(mesh: Mesh, material_names: Sequence[str], transform: Floats, lights: Lights) -> Row:
+    row: Row = {field.name: getattr(mesh, field.name).ravel() for field in fields(mesh)}
+    return row | {
+        "material_names": material_names,
+        "transform": transform.ravel(),
+        "lights": lights.model_dump(),
+    }
+
+
+def _encode_layers(layers: Mapping[str, Floats], shown: Flags) -> dict[str, bytes]:
+    """Each layer at the lowest quality that leaves its references faithful on the object."""
+    # Colour is spread beyond the outline, where a cliff to black would cost bytes and ring.
+    nearest = tuple(
+        ndimage.distance_transform_edt(~shown, return_distances=False, return_indices=True)
+    )
+    straight = {
+        name: np.clip(layer[..., :3] / np.maximum(layer[..., 3:], 1e-4), 0, None)[nearest]
+        for name, layer in layers.items()
+    }
+    glow = straight.pop("glow")
+
+    def smallest(layer: Floats, mixes: list[tuple[float, Floats, Floats]], floor: float) -> bytes:
+        """Each mix is the layer's weight, and what it is added to before and after encoding."""
+        truths = [tone_map(weight * layer[shown] + before) for weight, before, _ in mixes]
+        for quality in JPEG_QUALITIES:
+            data = image_codecs.encode_layer(layer, quality)
+            stored = image_codecs.decode_layer(data)[shown]
+            if all(
+                psnr(tone_map(weight * stored + after), truth) >= floor
+                for (weight, _, after), truth in zip(mixes, truths, strict=True)
+            ):
+                break
+        return data
+
+    dark = np.zeros(3, np.float32)
+    encoded = {"glow": smallest(glow, [(s, dark, dark) for s in CHECKED_STRENGTHS[1:]], GLOW_PSNR)}
+    before, after = glow[shown], image_codecs.decode_layer(encoded["glow"])[shown]
+    with_glow = [(1.0, s * before, s * after) for s in CHECKED_STRENGTHS]
+    return encoded | {name: smallest(lit, with_glow, LIT_PSNR) for name, lit in straight.items()}

@@ -1,0 +1,108 @@
+"""Every column of a dataset. docs/format.md says what each one means."""
+
+import pyarrow as pa
+
+from glowkit.geometry.lights import LIGHT_NAMES
+
+FORMAT_VERSION = 1
+
+DESCRIPTION_FILE = "dataset.json"
+MANIFEST_FILE = "manifest/manifest.parquet"
+
+MAP_NAMES = ("albedo", "emission", "metallic_roughness", "normal", "position")
+LAYER_NAMES = (*LIGHT_NAMES, "glow")
+
+
+def _schema(**columns: pa.DataType) -> pa.Schema:
+    return pa.schema(columns.items(), metadata={"glowkit_format_version": str(FORMAT_VERSION)})
+
+
+_TEXT, _INTEGER, _NUMBER, _BYTES = pa.string(), pa.int64(), pa.float64(), pa.binary()
+
+MANIFEST = _schema(
+    asset_id=_TEXT,
+    source_uri=_TEXT,
+    source_root=_TEXT,
+    sha256=_TEXT,
+    content_hash=_TEXT,
+    status=_TEXT,
+    stage=_TEXT,
+    reason=_TEXT,
+    detail=_TEXT,
+    valid_strengths=pa.list_(_NUMBER),
+    reference_views=pa.list_(pa.list_(_TEXT)),
+    screened_by=_TEXT,
+    split=_TEXT,
+    license=_TEXT,
+    author=_TEXT,
+    title=_TEXT,
+    url=_TEXT,
+    tags=pa.list_(_TEXT),
+    categories=pa.list_(_TEXT),
+    file_bytes=_INTEGER,
+    vertex_count=_INTEGER,
+    triangle_count=_INTEGER,
+    dropped_triangle_count=_INTEGER,
+    material_count=_INTEGER,
+    texture_entropy=_NUMBER,
+    emission_peak=_NUMBER,
+    has_emission_map=pa.bool_(),
+    has_metallic_roughness_map=pa.bool_(),
+    emission_base_color_difference=_NUMBER,
+    shape_descriptor=pa.list_(_NUMBER),
+    geometry_fingerprint=_TEXT,
+    cluster_gap=_NUMBER,
+    largest_piece_share=_NUMBER,
+    coverage=pa.list_(_NUMBER),
+    luminous_ratios=pa.list_(pa.list_(_NUMBER)),
+    peak_luminous_ratio=_NUMBER,
+    luminous_resolution=_INTEGER,
+    vlm_answer=_TEXT,
+    render_device=_TEXT,
+    render_cpu_seconds=_NUMBER,
+    render_hash=_TEXT,
+    shard=_TEXT,
+    shard_row_group=_INTEGER,
+)
+
+VIEWS = _schema(
+    asset_id=_TEXT,
+    view=_TEXT,
+    azimuth=_NUMBER,
+    elevation=_NUMBER,
+    frame_size=_NUMBER,
+    distance=_NUMBER,
+    camera_to_world=pa.list_(_NUMBER),
+    resolution=_INTEGER,
+    crop=pa.list_(_INTEGER),
+    **dict.fromkeys(MAP_NAMES, _BYTES),
+    mask=_BYTES,
+    material_id=_BYTES,
+    alpha=_BYTES,
+    **dict.fromkeys(LAYER_NAMES, _BYTES),
+)
+
+_LAMP = pa.struct({"position": pa.list_(_NUMBER), "watts": _NUMBER, "radius": _NUMBER})
+_ENVIRONMENT = pa.struct({"image": _TEXT, "rotation": _NUMBER, "strength": _NUMBER})
+
+ASSETS = _schema(
+    asset_id=_TEXT,
+    vertices=pa.list_(pa.float32()),
+    normals=pa.list_(pa.float32()),
+    uv=pa.list_(pa.float32()),
+    faces=pa.list_(pa.int32()),
+    face_materials=pa.list_(pa.int32()),
+    material_names=pa.list_(_TEXT),
+    transform=pa.list_(_NUMBER),
+    lights=pa.struct({"point": pa.list_(_LAMP), "area": _LAMP, "environment": _ENVIRONMENT}),
+    render_device=_TEXT,
+    render_cpu_seconds=_NUMBER,
+)
+
+# A shard is a file of one name in each of these folders, with one row group for each asset.
+SHARD_TABLES = {"views": VIEWS, "assets": ASSETS}
+
+
+def storable(text: str) -> str:
+    """Parquet takes only valid UTF-8, which file names and JSON escapes need not be."""
+    return text.encode("utf-8", "backslashreplace").decode()

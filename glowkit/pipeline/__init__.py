@@ -1,0 +1,1 @@
+"""Take sources through the stages on Ray actors, and publish the dataset."""

@@ -1,0 +1,42 @@
+"""Every setting of `glowkit curate`. Each group is defined beside the code that uses it."""
+
+from typing import Self
+
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+
+from glowkit.curation_stages.coarse import CoarseSettings
+from glowkit.curation_stages.luminous import LuminousSettings
+from glowkit.curation_stages.render import RenderSettings
+from glowkit.curation_stages.screen import ScreenSettings
+from glowkit.rendering.limits import Limits
+from glowkit.settings import Settings
+
+
+class SplitSettings(Settings):
+    """Shares of the distinct shapes. The rest are for training."""
+
+    validation: float = Field(0.05, ge=0, le=1)
+    test: float = Field(0.05, ge=0, le=1)
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if self.validation + self.test > 1:
+            raise ValueError("validation and test add up to more than 1")
+        return self
+
+    def of(self, fingerprint: str) -> str:
+        position = int(fingerprint, 16) / 16 ** len(fingerprint)
+        if position < self.test:
+            return "test"
+        return "validation" if position < self.test + self.validation else "train"
+
+
+class CurationSettings(Settings):
+    coarse: CoarseSettings = CoarseSettings()
+    render: RenderSettings = RenderSettings()
+    luminous: LuminousSettings = LuminousSettings()
+    screen: ScreenSettings = ScreenSettings()
+    split: SplitSettings = SplitSettings()
+    limits: Limits = Limits()
+    seed: NonNegativeInt = 0  # of the sample that `--limit` takes
+    workers: PositiveInt | None = None  # Blender jobs at once; default: a core and 3 GB each

@@ -1,0 +1,1 @@
+"""Blender, run as a supervised child process. Only `rendering.blender` imports bpy."""

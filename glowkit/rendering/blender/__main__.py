@@ -1,0 +1,44 @@
+"""The child process: answers jobs from `rendering.supervisor` until its parent goes."""
+
+import ctypes
+import signal
+import sys
+import tempfile
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from glowkit.errors import AssetError, GlowkitError
+from glowkit.rendering.blender.inspection import inspect_asset
+from glowkit.rendering.blender.render import render_asset
+from glowkit.rendering.jobs import InspectJob, RenderJob
+from glowkit.rendering.limits import Limits
+
+PR_SET_PDEATHSIG = 1
+
+
+def answer(job: InspectJob | RenderJob, limits: Limits) -> object:
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            if isinstance(job, InspectJob):
+                return inspect_asset(job.asset, limits, Path(scratch))
+            render_asset(job, limits, Path(scratch))
+            return None
+    except (AssetError, GlowkitError) as error:
+        return error
+    except MemoryError:
+        return AssetError("out_of_memory", "Blender could not allocate memory")
+    except Exception as error:
+        return AssetError("crashed", repr(error))
+
+
+def serve(connection: Connection) -> None:
+    if sys.platform == "linux":
+        # A closed pipe would go unnoticed until a long render, or a hang, was over.
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    connection.send("ready")
+    while True:
+        connection.send(answer(*connection.recv()))
+
+
+if __name__ == "__main__":
+    serve(Connection(int(sys.argv[1])))

@@ -1,0 +1,84 @@
+"""Load an asset: import it, read its materials, and find and frame the object itself."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import bpy
+import numpy as np
+
+from glowkit.formats.asset_file import AssetFile
+from glowkit.formats.outline import Outline
+from glowkit.geometry.arrays import Flags, Floats
+from glowkit.geometry.axes import Y_UP_TO_Z_UP
+from glowkit.geometry.mesh import Mesh
+from glowkit.geometry.normalisation import normalising_transform, object_faces
+from glowkit.rendering.blender.importers import Imported, import_file
+from glowkit.rendering.blender.materials import MaterialReading, read_material
+from glowkit.rendering.blender.parts import Part, freeze_scene
+from glowkit.rendering.blender.textures import Textures
+from glowkit.rendering.blender.unlit import make_lit
+from glowkit.rendering.limits import Limits
+
+NO_MATERIAL = "(no material)"
+
+
+@dataclass(frozen=True)
+class LoadedAsset:
+    imported: Imported
+    textures: Textures
+    parts: list[Part]
+    kept_faces: Flags  # over the faces of every placement of every part, in that order
+    mesh: Mesh | None  # normalised, in glTF axes; None if no face has any area
+    transform: Floats
+    # In the order of the mesh's material ids. `default_material` stands in where a face has none.
+    materials: dict[bpy.types.Material, MaterialReading]
+    default_material: bpy.types.Material
+
+    @property
+    def outline(self) -> Outline:
+        placed_vertices = sum(len(part.mesh.vertices) * len(part.placements) for part in self.parts)
+        return Outline(
+            vertex_count=len(self.mesh.vertices) if self.mesh else placed_vertices,
+            triangle_count=int(self.kept_faces.sum()),
+            materials=tuple(
+                reading.outline
+                for material, reading in self.materials.items()
+                if material != self.default_material
+            ),
+        )
+
+
+def load_asset(asset: AssetFile, limits: Limits, scratch: Path) -> LoadedAsset:
+    imported = import_file(asset, scratch)
+    textures = Textures(asset, limits, scratch)
+    parts = freeze_scene(limits)
+    default = bpy.data.materials.new(NO_MATERIAL)
+    if not parts:
+        return LoadedAsset(imported, textures, [], np.zeros(0, bool), None, np.eye(4), {}, default)
+
+    ids: dict[bpy.types.Material, int] = {}
+    placed = []
+    for part in parts:
+        slot_ids = np.full(len(part.materials), -1)
+        for slot in np.unique(part.mesh.face_materials):
+            slot_ids[slot] = ids.setdefault(part.materials[slot] or default, len(ids))
+        mesh = replace(part.mesh, face_materials=slot_ids[part.mesh.face_materials])
+        placed += [mesh.transformed(Y_UP_TO_Z_UP.T @ matrix) for matrix in part.placements]
+    whole = Mesh.join(placed)
+
+    for material in ids:
+        make_lit(material)
+    readings = [read_material(each, imported.material_name(each), textures) for each in ids]
+    visible = np.array([reading.visible for reading in readings])
+    glows = np.array([reading.outline.emission_peak > 0 for reading in readings])
+    kept = object_faces(whole.triangles, visible[whole.face_materials], glows[whole.face_materials])
+    if not kept.any():
+        return LoadedAsset(imported, textures, parts, kept, None, np.eye(4), {}, default)
+
+    body = whole.select(kept)
+    transform = normalising_transform(body.vertices)
+    used, face_materials = np.unique(body.face_materials, return_inverse=True)
+    mesh = replace(body.transformed(transform), face_materials=face_materials)
+    found = list(ids)
+    materials = {found[index]: readings[index] for index in used}
+    return LoadedAsset(imported, textures, parts, kept, mesh, transform, materials, default)
