@@ -11,6 +11,7 @@ from glowkit.formats.asset_file import GLTF_SUFFIXES, USD_SUFFIXES, AssetFile
 from glowkit.formats.gltf_staging import stage_gltf
 from glowkit.formats.obj_staging import stage_obj
 from glowkit.formats.outline import Credit
+from glowkit.rendering.blender.shader_graph import Port
 
 bpy.utils.expose_bundled_modules()
 from pxr import Sdf, UsdUtils  # noqa: E402
@@ -53,12 +54,14 @@ def _import_gltf(asset: AssetFile, scratch: Path) -> Imported:
 def _import_obj(asset: AssetFile, scratch: Path) -> Imported:
     staged, side_files = stage_obj(asset, scratch)
     bpy.ops.wm.obj_import(filepath=str(staged))
+    _mark_data_textures()
     return Imported(side_files)
 
 
 def _import_fbx(asset: AssetFile, scratch: Path) -> Imported:
     # Unlike `import_scene.fbx`, this importer reads text FBX and PBR materials.
     bpy.ops.wm.fbx_import(filepath=str(asset.path), use_anim=False)
+    _mark_data_textures()
     return Imported()
 
 
@@ -107,6 +110,24 @@ def _import_ply(asset: AssetFile, scratch: Path) -> Imported:
 def _import_stl(asset: AssetFile, scratch: Path) -> Imported:
     bpy.ops.wm.stl_import(filepath=str(asset.path), forward_axis="NEGATIVE_Z", up_axis="Y")
     return Imported()
+
+
+def _mark_data_textures() -> None:
+    """OBJ and FBX name no colour spaces, and Blender would read roughness as sRGB."""
+    shaders = [
+        Port(node.outputs[0])
+        for material in bpy.data.materials
+        if material.node_tree
+        for node in material.node_tree.nodes
+        if node.type == "BSDF_PRINCIPLED"
+    ]
+
+    def images(*inputs: str) -> set[bpy.types.Image]:
+        ports = (shader.input(name) for shader in shaders for name in inputs)
+        return {lookup.node.image for port in ports for lookup in port.image_lookups()}
+
+    for image in images("Metallic", "Roughness", "Normal") - images("Base Color", "Emission Color"):
+        image.colorspace_settings.is_data = True
 
 
 def _linked_files(asset: AssetFile, paths: set[Path]) -> list[Path | None]:
