@@ -1,4 +1,4 @@
-"""Images as bytes: lossless JPEG XL for maps, and 12-bit JPEG for HDR layers."""
+"""Images as bytes: lossless JPEG XL for maps, and high-throughput JPEG 2000 for HDR layers."""
 
 import imagecodecs
 import numpy as np
@@ -8,7 +8,7 @@ from glowkit.geometry.arrays import Floats, Integers
 BRIGHTEST_RADIANCE = 10_000.0
 # Layers are stored as asinh(sqrt(radiance)): a gamma curve in the range that a display shows,
 # and logarithmic above it, where tone mapping looks only at ratios.
-_LAYER_LEVELS = 4096
+_LAYER_LEVELS = 2**16
 _LAYER_STEP = float(np.arcsinh(np.sqrt(BRIGHTEST_RADIANCE))) / (_LAYER_LEVELS - 1)
 _RADIANCE_OF_LEVEL = (np.sinh(np.arange(_LAYER_LEVELS) * _LAYER_STEP) ** 2).astype(np.float32)
 
@@ -17,7 +17,7 @@ def encode_levels(levels: Integers) -> bytes:
     """uint8 or uint16, with up to three channels."""
     return bytes(
         imagecodecs.jpegxl_encode(
-            np.ascontiguousarray(levels), lossless=True, effort=3, numthreads=1
+            np.ascontiguousarray(levels), lossless=True, effort=5, numthreads=1
         )
     )
 
@@ -35,16 +35,14 @@ def decode_map(data: bytes) -> Floats:
     return levels.astype(np.float32) / np.float32(np.iinfo(levels.dtype).max)
 
 
-def encode_layer(radiance: Floats, quality: int) -> bytes:
-    """(height, width, 3) linear radiance; `quality` is JPEG's, up to 100."""
+def encode_layer(radiance: Floats, step: float) -> bytes:
+    """(height, width, 3) linear radiance. `step` is the quantiser's, as a share of the range."""
     curved = np.arcsinh(np.sqrt(np.clip(radiance, 0, BRIGHTEST_RADIANCE)))
     levels = np.rint(curved / _LAYER_STEP).astype(np.uint16, order="C")
     return bytes(
-        imagecodecs.jpeg8_encode(
-            levels, level=quality, bitspersample=12, subsampling="444", optimize=True
-        )
+        imagecodecs.htj2k_encode(levels, level=step, rgb=True, planar=False, reversible=False)
     )
 
 
 def decode_layer(data: bytes) -> Floats:
-    return _RADIANCE_OF_LEVEL[imagecodecs.jpeg8_decode(data)]
+    return _RADIANCE_OF_LEVEL[imagecodecs.htj2k_decode(data, planar=False)]

@@ -17,9 +17,9 @@ from glowkit.manifests.schemas import MAP_NAMES
 
 Row = dict[str, Any]
 
-JPEG_QUALITIES = (40, 60, 75, 85, 92, 97, 100)
+COARSEST_STEP, FINEST_STEP = 0.002, 0.00002
 # References are promised within 45 dB. The glow layer is in all of them, so it is held tighter.
-LIT_PSNR, GLOW_PSNR = 46.0, 50.0
+LIT_PSNR, GLOW_PSNR = 45.5, 50.0
 CHECKED_STRENGTHS = (0.0, 1.0, 3.0)
 
 
@@ -68,7 +68,7 @@ def asset_row(mesh: Mesh, material_names: Sequence[str], transform: Floats, ligh
 
 
 def _encode_layers(layers: Mapping[str, Floats], shown: Flags) -> dict[str, bytes]:
-    """Each layer at the lowest quality that leaves its references faithful on the object."""
+    """Each layer quantised as coarsely as leaves its references faithful on the object."""
     # Colour is spread beyond the outline, where a cliff to black would cost bytes and ring.
     nearest = tuple(
         ndimage.distance_transform_edt(~shown, return_distances=False, return_indices=True)
@@ -82,15 +82,18 @@ def _encode_layers(layers: Mapping[str, Floats], shown: Flags) -> dict[str, byte
     def smallest(layer: Floats, mixes: list[tuple[float, Floats, Floats]], floor: float) -> bytes:
         """Each mix is the layer's weight, and what it is added to before and after encoding."""
         truths = [tone_map(weight * layer[shown] + before) for weight, before, _ in mixes]
-        for quality in JPEG_QUALITIES:
-            data = image_codecs.encode_layer(layer, quality)
+        step = COARSEST_STEP
+        while True:
+            data = image_codecs.encode_layer(layer, step)
             stored = image_codecs.decode_layer(data)[shown]
-            if all(
-                psnr(tone_map(weight * stored + after), truth) >= floor
+            worst = min(
+                psnr(tone_map(weight * stored + after), truth)
                 for (weight, _, after), truth in zip(mixes, truths, strict=True)
-            ):
-                break
-        return data
+            )
+            if worst >= floor or step <= FINEST_STEP:
+                return data
+            # Halving the step gains about 4.5 dB.
+            step = max(step * 0.95 * 2 ** ((worst - floor) / 4.5), FINEST_STEP)
 
     dark = np.zeros(3, np.float32)
     encoded = {"glow": smallest(glow, [(s, dark, dark) for s in CHECKED_STRENGTHS[1:]], GLOW_PSNR)}
