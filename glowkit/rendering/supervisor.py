@@ -1,7 +1,6 @@
 """Run jobs in a Blender child process, so that a crash, hang or blow-up costs only that job."""
 
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -22,6 +21,9 @@ STARTUP_SECONDS = 300
 # Blender keeps some memory from every scene, and a new process costs about two seconds.
 JOBS_PER_PROCESS = 100
 GROWTH_BYTES_PER_PROCESS = 2**30
+# Removes the folder $0 once its input gives a line or ends, which even `kill -9` brings about.
+# The subshell is a grandchild, so it lives on when Ray kills an actor's children.
+JANITOR_SCRIPT = '(read -r line; rm -rf -- "$0"); exit'
 
 
 class Blender:
@@ -40,15 +42,12 @@ class Blender:
     @overload
     def run(self, job: RenderJob) -> None: ...
     def run(self, job: InspectJob | RenderJob) -> Inspection | None:
-        if self._child and self._child.process.poll() is not None:
-            self.close()  # It died while idle, which is no fault of this asset.
-        child = self._child = self._child or _Child()
         try:
-            answer = child.ask(job, self._limits)
+            answer = self._ask(job)
         except BaseException:
             self.close()
             raise
-        if child.is_worn():
+        if self._child and self._child.is_worn():
             self.close()
         if isinstance(answer, Exception):
             raise answer
@@ -59,32 +58,56 @@ class Blender:
             self._child.stop()
             self._child = None
 
+    def _ask(self, job: InspectJob | RenderJob) -> Any:
+        if self._child:
+            try:
+                return self._child.ask(job, self._limits)
+            except ConnectionError:
+                self.close()  # It died while idle, which is no fault of this asset.
+        self._child = _Child()
+        try:
+            return self._child.ask(job, self._limits)
+        except ConnectionError:
+            raise self._child.crash() from None
+
 
 class _Child:
     def __init__(self) -> None:
-        self._scratch = Path(tempfile.mkdtemp(prefix="glowkit-blender-"))
-        self._log = self._scratch / "log.txt"
+        scratch = tempfile.mkdtemp(prefix="glowkit-blender-")
+        self._janitor = subprocess.Popen(
+            ["/bin/sh", "-c", JANITOR_SCRIPT, scratch],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,  # out of reach of Ctrl-C
+        )
+        assert self._janitor.stdin
+        self._log = Path(scratch, "log.txt")
         self._connection, theirs = Pipe()
         # Cycles has its own thread count; these libraries would each take every core as well.
         single_threaded = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
         with theirs, self._log.open("ab") as log:
             self.process = psutil.Popen(
                 [sys.executable, "-P", "-m", "glowkit.rendering.blender", str(theirs.fileno())],
-                pass_fds=[theirs.fileno()],
+                # Blender holds the janitor's input open too, so it is gone before its folder.
+                pass_fds=[theirs.fileno(), self._janitor.stdin.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                env=os.environ | single_threaded | {"TMPDIR": str(self._scratch)},
+                env=os.environ | single_threaded | {"TMPDIR": scratch},
             )
         self._job_count = 0
         try:
             self._receive(Limits(timeout_s=STARTUP_SECONDS))
-        except AssetError as error:
+        except BaseException as error:
             self.stop()
-            raise GlowkitError(f"Blender did not start: {error.detail}") from error
+            if isinstance(error, AssetError):
+                raise GlowkitError(f"Blender did not start: {error.detail}") from error
+            raise
         self._fresh_bytes = self._resident_bytes()
 
     def ask(self, job: InspectJob | RenderJob, limits: Limits) -> Any:
+        """Raises ConnectionError if the child died before it read the job."""
         self._job_count += 1
         self._log.write_bytes(b"")
         self._connection.send((job, limits))
@@ -99,7 +122,13 @@ class _Child:
             self.process.kill()
             self.process.wait()
         self._connection.close()
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        self._janitor.communicate(b"\n")
+
+    def crash(self) -> AssetError:
+        code = self.process.wait()
+        cause = signal.strsignal(-code) if code < 0 else f"exit code {code}"
+        last_words = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
+        return AssetError("crashed", f"Blender died ({cause}). {last_words[:500]}".strip())
 
     def _receive(self, limits: Limits) -> Any:
         deadline = time.monotonic() + limits.timeout_s
@@ -111,11 +140,10 @@ class _Child:
                 raise AssetError("timeout", f"ran past limits.timeout_s = {limits.timeout_s:g}")
         try:
             return self._connection.recv()
+        except ConnectionError:
+            raise  # A socket is reset, and not merely ended, if it closes with data unread.
         except (EOFError, OSError):
-            code = self.process.wait()
-            cause = signal.strsignal(-code) if code < 0 else f"exit code {code}"
-            last_words = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
-            raise AssetError("crashed", f"Blender died ({cause}). {last_words}".strip()) from None
+            raise self.crash() from None
 
     def _resident_bytes(self) -> int:
         try:
