@@ -10,7 +10,16 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from PIL import Image
-from pydantic import BaseModel, Field, HttpUrl, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    AliasPath,
+    BaseModel,
+    Field,
+    HttpUrl,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from glowkit.curation_stages.verdicts import Rejection
 from glowkit.errors import AssetError
@@ -34,8 +43,23 @@ QUESTION = (
     "parts, or standing on its own base, is single. Answer with one word: single or multiple."
 )
 REMINDER = "Answer with exactly one word: single or multiple."
-# The whole answer must be the verdict: "not single" and "single or multiple" are no verdicts.
-_VERDICT = re.compile(r"\W*(?:answer\W+)?(?:a )?(single|multiple)(?: objects?)?[^\w?]*")
+DETAIL_LENGTH = 500
+
+_CUT_SHORT_BY = {"length": "screen.max_tokens", "content_filter": "the server's content filter"}
+_MARKUP = re.compile(r"</?answer>|<\|\w+\|>|\\boxed|```json")
+# A whole sentence must be the verdict: "not single" and "single or multiple" are no verdicts.
+_VERDICT = re.compile(
+    r"(?:(?:the )?(?:final )?(?:answer|verdict) (?:is )?)?"
+    r"(?:(?:it|this|there|(?:the|this|these) (?:3d )?(?:asset|image|view)s?) (?:is|s|are|shows?) )?"
+    r"(?:a )?(single|multiple)(?: separate| distinct)?(?: 3d)?(?: objects?)?"
+)
+_DOUBT = re.compile(
+    r"\?|n['\u2019]t\b|\b(?:no|not|cannot|unable|unclear|unsure|maybe|perhaps|probably|but|wait)\b"
+)
+_CONTRADICTIONS = {
+    "single": re.compile(r"\b(?:multiple|several)\b(?! (?:parts|components|views|angles))|scene"),
+    "multiple": re.compile(r"\bsingle\b"),
+}
 
 
 class ScreenSettings(Settings):
@@ -54,7 +78,8 @@ class ScreenSettings(Settings):
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
-        if self.base_url and (self.base_url.username or self.base_url.query):
+        url = self.base_url
+        if url and (url.username or url.password or url.query):
             raise ValueError("base_url is stored with the dataset: give a key through api_key_env")
         if self.base_url and not self.model:
             raise ValueError("base_url is set, but model is not")
@@ -62,6 +87,12 @@ class ScreenSettings(Settings):
             raise ValueError("model is set, but neither base_url nor $OPENAI_BASE_URL is")
         if self.api_key_env and not os.environ.get(self.api_key_env):
             raise ValueError("the variable that api_key_env names is not set")
+        if self.model:
+            address, key = self.endpoint()
+            if not address.lower().startswith(("http://", "https://")):
+                raise ValueError("$OPENAI_BASE_URL must start with http:// or https://")
+            if not (key.isascii() and key.isprintable()):
+                raise ValueError("the API key holds characters that cannot be sent in a header")
         return self
 
     def endpoint(self) -> tuple[str, str]:
@@ -73,6 +104,16 @@ class ScreenSettings(Settings):
 
 class VlmAnswer(BaseModel, frozen=True):
     verdict: Literal["single", "multiple"]
+
+
+class _Completion(BaseModel):
+    """The parts of a reply that are read. The client's own types accept any JSON, or HTML."""
+
+    class Choice(BaseModel):
+        content: str | None = Field(validation_alias=AliasPath("message", "content"))
+        finish_reason: str | None = None
+
+    choice: Choice = Field(validation_alias=AliasPath("choices", 0))
 
 
 def check_clusters(clusters: Clusters, settings: ScreenSettings) -> None:
@@ -90,8 +131,16 @@ def check_answer(answer: VlmAnswer) -> None:
 
 
 def parse_answer(text: str) -> VlmAnswer | None:
-    match = _VERDICT.fullmatch(text.lower().rpartition("</think>")[2])
-    return match and VlmAnswer.model_validate({"verdict": match[1]})
+    """A verdict that opens or closes the reply, and that nothing else in it puts in doubt."""
+    text = _MARKUP.sub(" ", text.lower().rpartition("</think>")[2])
+    if "<think>" in text or _DOUBT.search(text):
+        return None
+    sentences = (" ".join(re.findall(r"[^\W_]+", part)) for part in re.split(r"[.!\n]", text))
+    said = [sentence for sentence in sentences if sentence]
+    for sentence in said[:1] + said[-1:]:
+        if (match := _VERDICT.fullmatch(sentence)) and not _CONTRADICTIONS[match[1]].search(text):
+            return VlmAnswer.model_validate({"verdict": match[1]})
+    return None
 
 
 class VlmScreen:
@@ -110,33 +159,44 @@ class VlmScreen:
             {"role": "user", "content": [*pictures, {"type": "text", "text": QUESTION}]}
         ]
         for _ in range(self._settings.attempts):
-            text = self._complete(messages)
-            if answer := parse_answer(text):
+            body = self._request(messages)
+            try:
+                choice = _Completion.model_validate_json(body).choice
+            except ValidationError:
+                problem = f"not a chat completion: {body!r}"
+                continue
+            text = choice.content or ""
+            if choice.finish_reason in _CUT_SHORT_BY:
+                problem = f"cut short by {_CUT_SHORT_BY[choice.finish_reason]}: {text!r}"
+            elif answer := parse_answer(text):
                 return answer
+            else:
+                problem = repr(text)
             messages.append({"role": "assistant", "content": text or "..."})
             messages.append({"role": "user", "content": REMINDER})
-        raise self._failure(f"no clear answer in {self._settings.attempts} attempts: {text!r}")
+        raise self._failure(f"no clear answer in {self._settings.attempts} attempts: {problem}")
 
-    def _complete(self, messages: list[Any]) -> str:
-        """The reply's text, or "" if the server's answer is not a whole chat completion."""
+    def _request(self, messages: list[Any]) -> str:
+        """The body of the server's reply."""
         import openai
 
         try:
-            choice = self._client.chat.completions.create(
+            return self._client.chat.completions.with_raw_response.create(
                 model=str(self._settings.model),
                 messages=messages,
                 temperature=0,
                 max_tokens=self._settings.max_tokens,
-            ).choices[0]
-            return "" if choice.finish_reason == "length" else str(choice.message.content or "")
+            ).http_response.text
+        except openai.APIStatusError as error:
+            raise self._failure(f"HTTP {error.status_code}: {error.response.text}") from None
         except openai.OpenAIError as error:
-            raise self._failure(f"{type(error).__name__}: {error}") from None
-        except (AttributeError, LookupError, TypeError, ValueError):
-            return ""
+            raise self._failure(f"{error} {error.__cause__ or ''}") from None
 
     def _failure(self, detail: str) -> AssetError:
-        # Servers quote the key that they refuse.
-        return AssetError("vlm_error", detail.replace(self._client.api_key, "[key]")[:500])
+        # Servers quote the key that they refuse, and JSON or repr may have added backslashes.
+        key = r"\\*".join(map(re.escape, self._client.api_key))
+        one_line = " ".join(re.sub(key, "[key]", detail).split())
+        return AssetError("vlm_error", one_line[:DETAIL_LENGTH])
 
 
 def _data_uri(view: View) -> str:
