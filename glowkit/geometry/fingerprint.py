@@ -10,8 +10,10 @@ from scipy.spatial import KDTree
 from glowkit.geometry.arrays import Floats
 from glowkit.geometry.mesh import triangle_areas
 
+# Quantising real assets to 11 bits, as Draco does by default, moves them by up to 0.0025.
 SAME_SHAPE_DISTANCE = 0.003
-HASH_STEP = 0.02
+# Coarser steps join unlike shapes. Finer ones part more of the copies that are curated separately.
+HASH_STEP = 0.01
 
 
 def shape_descriptor(triangles: Floats) -> tuple[float, ...]:
@@ -30,7 +32,7 @@ def shape_descriptor(triangles: Floats) -> tuple[float, ...]:
     spreads = np.sqrt(np.linalg.eigvalsh(covariance).clip(min=0)) / scale
 
     normals = np.cross(points[:, 1] - points[:, 0], points[:, 2] - points[:, 0])
-    normals /= 2 * areas[:, None]
+    normals /= np.where(areas > 0, 2 * areas, 1)[:, None]
     facings = np.linalg.eigvalsh((normals * weights[:, None]).T @ normals)
     plane_distances = np.abs(np.einsum("fa,fa->f", normals, points[:, 0])) / scale
     values = [
