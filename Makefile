@@ -12,7 +12,7 @@ else
 OUT ?= out/dataset
 endif
 
-.PHONY: install curate test lint bench
+.PHONY: install curate submit test lint bench
 
 install: $(VENV)/.everything
 
@@ -22,6 +22,20 @@ ifeq ($(SOURCE),)
 	$(BIN)/glowkit curate out/samples --out "$(OUT)" --set render.resolution=128 $(ARGS)
 else
 	$(BIN)/glowkit curate "$(SOURCE)" --out "$(OUT)" $(ARGS)
+endif
+
+# ADDRESS is a running cluster's dashboard; CLUSTER is a file for Ray's cluster launcher.
+submit: $(VENV)/.cluster
+	@test -n "$(SOURCE)" || { echo "set SOURCE"; exit 1; }
+	@case "$(OUT)" in /*|*://*) ;; *) echo "OUT must be a URL or a shared absolute path"; exit 1;; esac
+ifneq ($(ADDRESS),)
+	$(BIN)/ray job submit --address "$(ADDRESS)" --working-dir . $(RAY_ARGS) -- \
+		python -m glowkit curate "$(SOURCE)" --out "$(OUT)" --address auto $(ARGS)
+else ifneq ($(CLUSTER),)
+	$(BIN)/ray submit "$(CLUSTER)" infra/run_glowkit.py --start --tmux --disable-usage-stats \
+		$(RAY_ARGS) -- curate "$(SOURCE)" --out "$(OUT)" --address auto $(ARGS)
+else
+	@echo "set ADDRESS=http://HEAD:8265 or CLUSTER=infra/cluster.yaml"; exit 1
 endif
 
 lint: $(VENV)/.everything
@@ -34,6 +48,8 @@ test: lint
 	$(BIN)/pytest $(ARGS)
 
 bench: $(VENV)/.curation
+	PYTHONPATH=tests $(BIN)/python benchmarks/triage.py
+	$(BIN)/python benchmarks/worker_memory.py
 	$(BIN)/python benchmarks/screen.py "$(or $(GLOWKIT_SHARED),../shared)/assets/index.csv"
 
 # uv installs in seconds, and fetches Python 3.11 (the only one that bpy runs on) if it is absent.
@@ -45,9 +61,13 @@ $(BIN)/python: | $(UV)
 	$(UV) venv --python 3.11 $(VENV)
 
 $(VENV)/.curation: pyproject.toml | $(UV) $(BIN)/python
-	$(UV) pip install --quiet --python $(BIN)/python --editable ".[curate]"
+	$(UV) pip install --quiet --python $(BIN)/python --editable ".[curate,s3]"
 	touch $@
 
-$(VENV)/.everything: pyproject.toml | $(UV) $(BIN)/python
-	$(UV) pip install --quiet --python $(BIN)/python --editable ".[curate,model,dev]"
+$(VENV)/.cluster: pyproject.toml | $(UV) $(BIN)/python
+	$(UV) pip install --quiet --python $(BIN)/python --editable ".[cluster]" boto3
 	touch $@ $(VENV)/.curation
+
+$(VENV)/.everything: pyproject.toml | $(UV) $(BIN)/python
+	$(UV) pip install --quiet --python $(BIN)/python --editable ".[cluster,model,dev]"
+	touch $@ $(VENV)/.curation $(VENV)/.cluster

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from glowkit.pipeline.run import curate
     from glowkit.samples import write_samples
 
+__version__ = "0.1.0"
 __all__ = ["GlowkitError", "curate", "open_dataset", "write_samples"]
 
 # Loaded on first use, so that reading a dataset never imports Ray and `--help` stays quick.

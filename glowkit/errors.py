@@ -25,3 +25,14 @@ class AssetError(Exception):
         super().__init__(reason, detail)
         self.reason = reason
         self.detail = detail
+
+    @property
+    def is_lasting(self) -> bool:
+        """Whether the same bytes would fail again, so that a rerun need not try."""
+        return self.reason in ("unreadable", "unsupported_format")
+
+
+class UnavailableError(AssetError):
+    """The file could not be reached, which says nothing of its content."""
+
+    is_lasting = False

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
 
-import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from ruamel.yaml import YAML, YAMLError
 
 from glowkit.errors import GlowkitError
 
@@ -17,16 +17,24 @@ class Settings(BaseModel):
         frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_means_defaults(cls, values: object) -> object:
+        """As when every line under `render:` is commented out."""
+        return {} if values is None else values
+
     @classmethod
     def load(cls, file: str | Path | None = None, overrides: Iterable[str] = ()) -> Self:
         """Defaults, then `file` (YAML or JSON), then overrides like `render.samples=8`."""
         try:
-            values = (yaml.safe_load(Path(file).read_bytes()) if file else None) or {}
+            values = (
+                YAML(typ="safe", pure=True).load(Path(file).read_bytes()) if file else None
+            ) or {}
             if not isinstance(values, dict):
                 raise GlowkitError(f"{file} must hold a mapping of settings")
             for override in overrides:
                 _apply(values, override)
-        except (OSError, yaml.YAMLError) as error:
+        except (OSError, ValueError, YAMLError) as error:
             raise GlowkitError(f"cannot read settings: {' '.join(str(error).split())}") from error
         return cls.check(values)
 

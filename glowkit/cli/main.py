@@ -31,9 +31,16 @@ def _errors_as_one_line() -> Iterator[None]:
 @app.command()
 def curate(
     sources: Annotated[
-        list[str], typer.Argument(metavar="SOURCE...", help="Asset files, or folders of them.")
+        list[str],
+        typer.Argument(
+            metavar="SOURCE...",
+            help="A file, a folder, a list, a URL, objaverse or objaverse-xl[:SITE].",
+        ),
     ],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The dataset to create or add to.")],
+    out: Annotated[
+        str,
+        typer.Option(metavar="DIR", help="The dataset to create or add to: a folder, or s3://..."),
+    ],
     config: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Settings, as YAML or JSON.")
     ] = None,
@@ -45,21 +52,25 @@ def curate(
     ] = None,
     until: Annotated[Stage | None, typer.Option(help="Stop after this stage.")] = None,
     limit: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Take a seeded sample of N assets.")
+        int | None,
+        typer.Option(metavar="N", min=1, help="Run a pilot on a seeded sample of N assets."),
     ] = None,
     address: Annotated[
-        str | None, typer.Option(metavar="RAY", help="Use this Ray cluster, not a local one.")
+        str | None,
+        typer.Option(
+            metavar="RAY", envvar="RAY_ADDRESS", help="Use this Ray cluster, not a local one."
+        ),
     ] = None,
 ) -> None:
     """Take assets through the five stages into a Parquet dataset."""
     with _errors_as_one_line():
         run = glowkit.curate
-        from glowkit.pipeline.funnel import format_funnel
+        from glowkit.pipeline.funnel import summarise
         from glowkit.pipeline.settings import CurationSettings
 
         settings = CurationSettings.load(config, overrides or ())
         dataset = run(sources, out, settings, until=until, limit=limit, address=address)
-    typer.echo(format_funnel(dataset.manifest))
+    typer.echo(summarise(dataset.folder))
     typer.echo(f"The dataset is in {dataset.folder}")
 
 

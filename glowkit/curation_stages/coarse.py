@@ -1,19 +1,13 @@
 """Stage 1: drop trivial, degenerate, bare and flatly coloured assets, and exact duplicates."""
 
-from collections.abc import Iterable
+from pathlib import Path
+from typing import BinaryIO
 
 from pydantic import BaseModel, Field, NonNegativeInt
 
 from glowkit.curation_stages.verdicts import Rejection
 from glowkit.errors import AssetError
-from glowkit.formats.asset_file import (
-    GLTF_SUFFIXES,
-    SUFFIXES,
-    AssetFile,
-    content_hash,
-    file_sha256,
-    side_file_hashes,
-)
+from glowkit.formats.asset_file import GLTF_SUFFIXES, SUFFIXES, AssetFile
 from glowkit.formats.gltf_document import GltfDocument, find_uri, malformed_is_unreadable
 from glowkit.formats.gltf_outline import credit_gltf, outline_gltf
 from glowkit.formats.outline import Credit, Outline
@@ -35,30 +29,34 @@ class Header(BaseModel, frozen=True):
     credit: Credit = Credit()
 
 
-def read_header(asset: AssetFile, limits: Limits) -> Header:
-    if asset.suffix not in SUFFIXES:
+def check_format(suffix: str) -> None:
+    if suffix not in SUFFIXES:
         known = " ".join(sorted(SUFFIXES))
-        raise AssetError("unsupported_format", f"{asset.path.name} is none of {known}")
-    size = asset.path.stat().st_size
+        raise AssetError("unsupported_format", f"the file type {suffix!r} is none of {known}")
+
+
+def read_header(file: BinaryIO, size: int, suffix: str, limits: Limits) -> Header:
+    """Of a GLB, only as much is read as `glb_json_end` says."""
     limits.enforce("file_bytes", size)
     if size == 0:
         raise AssetError("unreadable", "the file is empty")
-    if asset.suffix not in GLTF_SUFFIXES:
+    if suffix not in GLTF_SUFFIXES:
         return Header(file_bytes=size)
-    document = GltfDocument.read(asset.path)
+    document = GltfDocument.from_stream(file, size)
     with malformed_is_unreadable():
         return Header(file_bytes=size, outline=outline_gltf(document), credit=credit_gltf(document))
 
 
-def hash_asset(asset: AssetFile, limits: Limits) -> tuple[str, str | None]:
-    """The file's SHA-256, and its content hash if its side files are known without an import."""
-    sha256 = file_sha256(asset.path)
-    if asset.suffix not in GLTF_SUFFIXES:
-        return sha256, None
+def gltf_side_files(asset: AssetFile, limits: Limits) -> list[Path | None]:
     with malformed_is_unreadable():
         paths = [find_uri(asset, uri) for uri in GltfDocument.read(asset.path).side_file_uris()]
     limits.enforce("file_bytes", max((path.stat().st_size for path in paths if path), default=0))
-    return sha256, content_hash(sha256, side_file_hashes(paths))
+    return paths
+
+
+def check_format_has_materials(suffix: str) -> None:
+    if suffix in (".stl", ".ply"):
+        raise Rejection("coarse", "no_materials", f"{suffix} files hold no materials")
 
 
 def check_outline(outline: Outline, settings: CoarseSettings) -> None:
@@ -78,11 +76,5 @@ def check_entropy(bits: float | None, settings: CoarseSettings) -> None:
         raise Rejection("coarse", "low_texture_entropy", detail)
 
 
-def find_duplicates(content_hashes: Iterable[tuple[str, str]]) -> dict[str, Rejection]:
-    """From (URI, content hash) pairs: a rejection for every URI but the lowest of each content."""
-    kept: dict[str, str] = {}
-    return {
-        uri: Rejection("coarse", "duplicate", f"same content as {kept[content]}")
-        for uri, content in sorted(content_hashes)
-        if kept.setdefault(content, uri) != uri
-    }
+def duplicate_of(uri: str) -> Rejection:
+    return Rejection("coarse", "duplicate", f"same content as {uri}")

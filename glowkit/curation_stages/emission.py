@@ -17,6 +17,10 @@ def check_outline(outline: Outline) -> None:
     if all(material.emission_is_base_colour for material in mapped):
         detail = "every emission map repeats its material's base colour"
         raise Rejection("emission", "emission_equals_base_color", detail)
+    check_metallic_roughness(outline)
+
+
+def check_metallic_roughness(outline: Outline) -> None:
     if not any(material.has_metallic_roughness_map for material in outline.materials):
         detail = "no material has both metallic and roughness from a texture"
         raise Rejection("emission", "no_metallic_roughness_map", detail)

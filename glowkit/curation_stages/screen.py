@@ -4,6 +4,8 @@ import base64
 import io
 import os
 import re
+import threading
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -75,6 +77,7 @@ class ScreenSettings(Settings):
     attempts: int = Field(3, ge=1, le=10)  # at a clear answer
     max_tokens: PositiveInt = 2048  # room for models that think first
     concurrency: PositiveInt = 8
+    requests_per_minute: PositiveFloat = 600  # retries and repeated questions included
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
@@ -148,9 +151,14 @@ class VlmScreen:
         import openai  # Half a second that the geometric screen need not pay.
 
         self._settings = settings
+        self._turn, self._next_request_at = threading.Lock(), 0.0
         # The client backs off on 429 and 5xx answers, and honours Retry-After.
         self._client = openai.OpenAI(
-            base_url=url, api_key=key, timeout=settings.timeout_s, max_retries=settings.retries
+            base_url=url,
+            api_key=key,
+            timeout=settings.timeout_s,
+            max_retries=settings.retries,
+            http_client=openai.DefaultHttpxClient(event_hooks={"request": [self._await_turn]}),
         )
 
     def ask(self, previews: Iterable[View]) -> VlmAnswer:
@@ -191,6 +199,11 @@ class VlmScreen:
             raise self._failure(f"HTTP {error.status_code}: {error.response.text}") from None
         except openai.OpenAIError as error:
             raise self._failure(f"{error} {error.__cause__ or ''}") from None
+
+    def _await_turn(self, request: object) -> None:
+        with self._turn:
+            time.sleep(max(self._next_request_at - time.monotonic(), 0))
+            self._next_request_at = time.monotonic() + 60 / self._settings.requests_per_minute
 
     def _failure(self, detail: str) -> AssetError:
         # Servers quote the key that they refuse, and JSON or repr may have added backslashes.

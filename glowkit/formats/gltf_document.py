@@ -14,6 +14,7 @@ from glowkit.formats.asset_file import AssetFile
 
 Json = dict[str, Any]
 
+GLB_MAGIC = b"glTF"
 GLB_HEADER = struct.Struct("<4sII")  # magic, version, file length
 CHUNK_HEADER = struct.Struct("<I4s")  # length, type
 
@@ -23,7 +24,7 @@ def malformed_is_unreadable() -> Iterator[None]:
     """Wraps code that trusts the JSON's shape, in place of validating all of it first."""
     try:
         yield
-    except (LookupError, TypeError, AttributeError, ValueError, RecursionError) as error:
+    except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError) as error:
         raise AssetError("unreadable", f"malformed glTF: {error!r}") from error
 
 
@@ -38,16 +39,20 @@ class GltfDocument:
 
     @classmethod
     def read(cls, path: Path) -> "GltfDocument":
-        """Goes by content, since GLBs get saved as .gltf and the reverse."""
         with path.open("rb") as file:
-            start = file.read(GLB_HEADER.size)
-            if not start:
-                raise AssetError("unreadable", "the file is empty")
-            if start.startswith(b"glTF"):
-                text = _read_json_chunk(file, start, path.stat().st_size)
-                binary_offset = file.tell()
-            else:
-                text, binary_offset = start + file.read(), None
+            return cls.from_stream(file, path.stat().st_size)
+
+    @classmethod
+    def from_stream(cls, file: BinaryIO, file_size: int) -> "GltfDocument":
+        """Goes by content, since GLBs get saved as .gltf and the reverse."""
+        start = file.read(GLB_HEADER.size)
+        if not start:
+            raise AssetError("unreadable", "the file is empty")
+        if start.startswith(GLB_MAGIC):
+            text = _read_json_chunk(file, start, file_size)
+            binary_offset = file.tell()
+        else:
+            text, binary_offset = start + file.read(), None
         try:
             document = json.loads(text.decode(json.detect_encoding(text), "replace").rstrip("\0"))
         except (ValueError, RecursionError) as error:
@@ -92,6 +97,14 @@ class GltfDocument:
 def find_uri(asset: AssetFile, uri: str) -> Path | None:
     """Exporters disagree on whether to percent-encode, so a literal "%20" is tried as well."""
     return asset.find(unquote(uri)) or asset.find(uri)
+
+
+def glb_json_end(start: bytes) -> int | None:
+    """How many bytes of a GLB reach the end of its JSON, or None if `start` opens no GLB."""
+    headers = GLB_HEADER.size + CHUNK_HEADER.size
+    if len(start) < headers or not start.startswith(GLB_MAGIC):
+        return None
+    return headers + CHUNK_HEADER.unpack_from(start, GLB_HEADER.size)[0]
 
 
 def _read_json_chunk(file: BinaryIO, start: bytes, file_size: int) -> bytes:

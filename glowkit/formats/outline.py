@@ -1,12 +1,18 @@
 """What an asset is made of. A glTF header and a loaded Blender scene both give one."""
 
-from pydantic import BaseModel
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator, Field, FiniteFloat
+
+# JSON escapes and file names can hold lone surrogates, which no UTF-8 file can store.
+Text = Annotated[str, BeforeValidator(lambda text: text.encode(errors="backslashreplace"))]
+Count = Annotated[int, Field(ge=0, lt=2**63)]
 
 
 class MaterialOutline(BaseModel, frozen=True):
-    name: str
+    name: Text
     # The largest channel of texture x factor x strength. A header takes the texture to be white.
-    emission_peak: float = 0.0
+    emission_peak: FiniteFloat = 0.0
     has_emission_map: bool = False
     emission_is_base_colour: bool = False
     has_metallic_roughness_map: bool = False
@@ -15,8 +21,8 @@ class MaterialOutline(BaseModel, frozen=True):
 class Outline(BaseModel, frozen=True):
     """Covers the default scene alone, with every instance counted."""
 
-    vertex_count: int
-    triangle_count: int
+    vertex_count: Count
+    triangle_count: Count
     materials: tuple[MaterialOutline, ...]
 
     @property
@@ -27,7 +33,7 @@ class Outline(BaseModel, frozen=True):
 class Credit(BaseModel, frozen=True):
     """Attribution, as the file words it."""
 
-    title: str | None = None
-    author: str | None = None
-    license: str | None = None
-    url: str | None = None
+    title: Text | None = None
+    author: Text | None = None
+    license: Text | None = None
+    url: Text | None = None

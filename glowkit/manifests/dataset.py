@@ -7,14 +7,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
+import pyarrow.compute as pc
 
 from glowkit.errors import GlowkitError
 from glowkit.geometry.arrays import Floats
 from glowkit.geometry.lights import Lights
 from glowkit.geometry.mesh import Mesh
+from glowkit.manifests import files
 from glowkit.manifests.folder import StoredRender
-from glowkit.manifests.schemas import DESCRIPTION_FILE, FORMAT_VERSION, MANIFEST_FILE
+from glowkit.manifests.manifest_file import manifest_batches, read_shard_index
+from glowkit.manifests.schemas import DESCRIPTION_FILE, FORMAT_VERSION, MANIFEST, MANIFEST_FILE
+from glowkit.manifests.store import locate_renders
 from glowkit.manifests.view import View, views_by_name
 
 if TYPE_CHECKING:
@@ -24,12 +27,12 @@ if TYPE_CHECKING:
 class Asset:
     """An accepted asset. `record` is its manifest row; the rest is read on first use."""
 
-    def __init__(self, folder: Path, record: dict[str, Any]) -> None:
+    def __init__(self, record: dict[str, Any], stored: StoredRender) -> None:
         self.record = record
         self.asset_id: str = record["asset_id"]
         self.split: str = record["split"]
         self.valid_strengths: list[float] = record["valid_strengths"]
-        self._stored = StoredRender(folder, record["shard"], record["shard_row_group"])
+        self._stored = stored
 
     def __repr__(self) -> str:
         return f"Asset({self.asset_id!r}, {self.record['source_uri']!r})"
@@ -81,28 +84,31 @@ class Asset:
 class Dataset(Mapping[str, Asset]):
     """The accepted assets, by `asset_id`."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: str) -> None:
         self.folder = folder
         self.settings: dict[str, Any] = read_description(folder)["settings"]
-        if not (folder / MANIFEST_FILE).exists():
+        if not files.exists(f"{folder}/{MANIFEST_FILE}"):
             raise GlowkitError(f"{folder} has no manifest yet: run `glowkit curate` to its end")
-        self._accepted = pq.read_table(
-            folder / MANIFEST_FILE, filters=[("status", "=", "accepted")]
+        accepted = pc.field("status") == "accepted"
+        self._accepted = pa.Table.from_batches(
+            (batch.filter(accepted) for batch in manifest_batches(folder)), MANIFEST
         )
         self._rows = {id_: row for row, id_ in enumerate(self._accepted["asset_id"].to_pylist())}
+        self._renders = locate_renders(folder, read_shard_index(folder))
 
     def __repr__(self) -> str:
-        return f"Dataset({str(self.folder)!r}, {len(self)} accepted assets)"
+        return f"Dataset({self.folder!r}, {len(self)} accepted assets)"
 
     @cached_property
     def manifest(self) -> "pd.DataFrame":
         """One row for every input, whatever became of it."""
-        return pq.read_table(self.folder / MANIFEST_FILE).to_pandas()
+        return pa.Table.from_batches(manifest_batches(self.folder), MANIFEST).to_pandas()
 
     def __getitem__(self, asset_id: str) -> Asset:
         if asset_id not in self._rows:
             raise KeyError(f"{asset_id!r} is not an accepted asset of {self.folder}")
-        return Asset(self.folder, self._accepted.slice(self._rows[asset_id], 1).to_pylist()[0])
+        record = self._accepted.slice(self._rows[asset_id], 1).to_pylist()[0]
+        return Asset(record, self._renders[record["render_hash"]])
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._rows)
@@ -112,14 +118,15 @@ class Dataset(Mapping[str, Asset]):
 
 
 def open_dataset(folder: str | Path) -> Dataset:
-    return Dataset(Path(folder).expanduser().absolute())
+    """`folder` is a path, or an fsspec URL such as s3://bucket/name."""
+    return Dataset(files.absolute(folder))
 
 
-def read_description(folder: Path) -> dict[str, Any]:
+def read_description(folder: str) -> dict[str, Any]:
     try:
-        description = json.loads((folder / DESCRIPTION_FILE).read_bytes())
+        description = json.loads(files.read_bytes(f"{folder}/{DESCRIPTION_FILE}"))
         version = description["format_version"]
-    except (OSError, ValueError, LookupError, TypeError) as error:
+    except (FileNotFoundError, NotADirectoryError, ValueError, LookupError, TypeError) as error:
         raise GlowkitError(
             f"{folder} is not a glowkit dataset: it has no valid {DESCRIPTION_FILE}"
         ) from error

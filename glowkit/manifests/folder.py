@@ -1,52 +1,47 @@
-"""A dataset's folder. Files appear in it whole or not at all."""
+"""Where one asset's rows are stored."""
 
-import os
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from glowkit.errors import GlowkitError
-
-PARTIAL_SUFFIX = ".partial"
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[BinaryIO]:
-    # Parquet readers pass over names that start with a dot.
-    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise GlowkitError(f"cannot write {path}: {error.strerror or error}") from error
-    finally:
-        partial.unlink(missing_ok=True)
+from glowkit.manifests import files
+from glowkit.manifests.schemas import SHARD_TABLES
 
 
 @dataclass(frozen=True)
 class StoredRender:
-    """One asset's rows: a row group in the like-named files of `views/` and `assets/`."""
+    """A row group in the like-named files of `views/` and `assets/`, under a path or URL."""
 
-    folder: Path
+    folder: str | Path
     file_name: str
     row_group: int = 0
 
-    def path(self, table: str) -> Path:
-        return self.folder / table / self.file_name
+    def location(self, table: str) -> str:
+        return f"{self.folder}/{table}/{self.file_name}"
 
     def exists(self) -> bool:
-        return self.path("views").exists() and self.path("assets").exists()
+        return all(files.exists(self.location(table)) for table in SHARD_TABLES)
 
     def read(self, table: str, columns: list[str] | None = None) -> pa.Table:
-        with pq.ParquetFile(self.path(table)) as file:
+        with files.parquet(self.location(table)) as file:
             return file.read_row_group(self.row_group, columns, use_threads=False)
+
+    def image_bytes(self) -> int:
+        """What the views take on disk: their images are compressed already."""
+        views = self.read("views")
+        images = (column for column in views.columns if column.type == pa.binary())
+        return sum(pc.sum(pc.binary_length(column)).as_py() or 0 for column in images)
+
+    def mesh_bytes(self) -> int:
+        """Before compression, so it is the same wherever the render is stored."""
+        row = self.read("assets", ["vertices", "normals", "uv", "faces", "face_materials"])
+        return sum(4 * len(pc.list_flatten(column)) for column in row.columns)
+
+
+def write_render(target: StoredRender, tables: dict[str, pa.Table]) -> None:
+    for name, table in tables.items():
+        with files.writing(target.location(name)) as file:
+            pq.write_table(table, file, compression="zstd", write_statistics=False)

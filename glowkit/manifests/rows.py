@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, astuple, dataclass, fields
-from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -13,14 +12,12 @@ from glowkit.geometry.colour import psnr, tone_map
 from glowkit.geometry.lights import Lights
 from glowkit.geometry.mesh import Mesh
 from glowkit.manifests import image_codecs
-from glowkit.manifests.schemas import MAP_NAMES
-
-Row = dict[str, Any]
+from glowkit.manifests.schemas import MAP_NAMES, Row, storable
 
 COARSEST_STEP, FINEST_STEP = 0.002, 0.00002
-# References are promised within 45 dB. The glow layer is in all of them, so it is held tighter.
+# References are promised within 45 dB up to strength 6. The glow layer is in all of them, so it is held tighter.
 LIT_PSNR, GLOW_PSNR = 45.5, 50.0
-CHECKED_STRENGTHS = (0.0, 1.0, 3.0)
+CHECKED_STRENGTHS = (0.0, 1.0, 3.0, 6.0)
 
 
 @dataclass(frozen=True)
@@ -61,7 +58,7 @@ def view_row(
 def asset_row(mesh: Mesh, material_names: Sequence[str], transform: Floats, lights: Lights) -> Row:
     row: Row = {field.name: getattr(mesh, field.name).ravel() for field in fields(mesh)}
     return row | {
-        "material_names": material_names,
+        "material_names": storable(material_names),
         "transform": transform.ravel(),
         "lights": lights.model_dump(),
     }

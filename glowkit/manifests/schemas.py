@@ -1,5 +1,7 @@
 """Every column of a dataset. docs/format.md says what each one means."""
 
+from typing import Any
+
 import pyarrow as pa
 
 from glowkit.geometry.lights import LIGHT_NAMES
@@ -8,6 +10,9 @@ FORMAT_VERSION = 1
 
 DESCRIPTION_FILE = "dataset.json"
 MANIFEST_FILE = "manifest/manifest.parquet"
+WORK_FOLDER = "work"
+
+Row = dict[str, Any]
 
 MAP_NAMES = ("albedo", "emission", "metallic_roughness", "normal", "position")
 LAYER_NAMES = (*LIGHT_NAMES, "glow")
@@ -23,6 +28,8 @@ MANIFEST = _schema(
     asset_id=_TEXT,
     source_uri=_TEXT,
     source_root=_TEXT,
+    origin=_TEXT,
+    file_type=_TEXT,
     sha256=_TEXT,
     content_hash=_TEXT,
     status=_TEXT,
@@ -61,8 +68,9 @@ MANIFEST = _schema(
     render_device=_TEXT,
     render_cpu_seconds=_NUMBER,
     render_hash=_TEXT,
-    shard=_TEXT,
-    shard_row_group=_INTEGER,
+    stored_bytes=_INTEGER,
+    mesh_bytes=_INTEGER,
+    worker_seconds=_NUMBER,
 )
 
 VIEWS = _schema(
@@ -103,6 +111,10 @@ ASSETS = _schema(
 SHARD_TABLES = {"views": VIEWS, "assets": ASSETS}
 
 
-def storable(text: str) -> str:
+def storable(value: Any) -> Any:
     """Parquet takes only valid UTF-8, which file names and JSON escapes need not be."""
-    return text.encode("utf-8", "backslashreplace").decode()
+    if isinstance(value, str):
+        return value.encode("utf-8", "backslashreplace").decode()
+    if isinstance(value, dict):
+        return {key: storable(item) for key, item in value.items()}
+    return [*map(storable, value)] if isinstance(value, list | tuple) else value

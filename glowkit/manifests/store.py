@@ -1,136 +1,167 @@
 """Keep renders as loose files while a run goes on, and publish the accepted ones as shards."""
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from glowkit.manifests.folder import PARTIAL_SUFFIX, StoredRender, writing
-from glowkit.manifests.rows import Row
-from glowkit.manifests.schemas import MANIFEST, MANIFEST_FILE, SHARD_TABLES, storable
+from glowkit.manifests import files
+from glowkit.manifests.folder import StoredRender, write_render
+from glowkit.manifests.manifest_file import (
+    ShardIndex,
+    manifest_batches,
+    read_shard_index,
+    write_manifest,
+)
+from glowkit.manifests.schemas import SHARD_TABLES, WORK_FOLDER, Row
 
-WORK_FOLDER = "work"
 SHARD_BYTES = 512 * 2**20
 
 
-def write_render(target: StoredRender, tables: dict[str, pa.Table]) -> None:
-    for name, table in tables.items():
-        with writing(target.path(name)) as file:
-            pq.write_table(table, file, compression="zstd", write_statistics=False)
+@dataclass(frozen=True)
+class Member:
+    """An accepted asset, as far as shards are concerned."""
+
+    asset_id: str
+    render_hash: str
+    stored_bytes: int
 
 
 class RenderStore:
     """Finds a render by its hash, whether it is loose or in a shard."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        manifest = folder / MANIFEST_FILE
-        self.published_rows: list[Row] = (
-            pq.read_table(manifest).to_pylist() if manifest.exists() else []
-        )
-        self._sharded = {row["render_hash"]: row for row in self.published_rows if row["shard"]}
+    def __init__(self, folder: str) -> None:
+        self._folder, self._work = folder, f"{folder}/{WORK_FOLDER}"
+        whole = _whole_files(folder)
+        self._shards = {
+            name: hashes for name, hashes in read_shard_index(folder).items() if name in whole
+        }
+        self._sharded = locate_renders(folder, self._shards)
+        self._loose_at_start = _whole_files(self._work)
 
     def locate(self, render_hash: str) -> StoredRender:
         """Where the render is, or else where to write it."""
-        if row := self._sharded.get(render_hash):
-            stored = StoredRender(self._folder, row["shard"], row["shard_row_group"])
-            if stored.exists():
-                return stored
-        return self._loose(render_hash)
+        return self._sharded.get(render_hash) or self._loose(render_hash)
 
-    def publish(self, rows: Sequence[Row]) -> None:
-        """Writes the manifest, and makes the shards hold exactly its accepted assets.
+    def had(self, render_hash: str) -> bool:
+        """Whether the render was there when this run began."""
+        loose = self._loose(render_hash).file_name in self._loose_at_start
+        return loose or render_hash in self._sharded
 
-        Nothing is deleted until the new manifest is in place, so a crash loses nothing.
+    def publish(
+        self,
+        rows: Iterable[Row],
+        members: Sequence[Member],
+        run_all: Callable[[list[Callable[[], None]]], None],
+    ) -> None:
+        """Writes the manifest, and makes the shards hold exactly `members`.
+
+        `run_all` carries out the copying, on any machines. Nothing is deleted until the new
+        manifest is in place, so a crash loses nothing.
         """
-        accepted = {row["render_hash"]: row for row in rows if row["status"] == "accepted"}
-        for row in rows:
-            row.update(shard=None, shard_row_group=None)
-        self._keep_unchanged_shards(accepted)
-        for batch in self._batches([row for row in accepted.values() if not row["shard"]]):
-            self._write_shard(batch)
+        accepted = {member.render_hash: member for member in members}
+        shards = self._shards_to_keep(accepted)
+        kept = {render_hash for hashes in shards.values() for render_hash in hashes}
+        copies: list[Callable[[], None]] = []
+        for batch in _batches(member for member in members if member.render_hash not in kept):
+            name = _shard_name(batch)
+            shards[name] = [member.render_hash for member in batch]
+            sources = {member.asset_id: self.locate(member.render_hash) for member in batch}
+            copies.append(partial(_write_shard, StoredRender(self._folder, name), sources))
+        # An asset that is no longer accepted keeps its render, in case it is accepted again.
         for render_hash in self._sharded.keys() - accepted.keys():
-            self._unshard(render_hash)
+            copies.append(partial(_copy, self._sharded[render_hash], self._loose(render_hash)))
+        run_all(copies)
+        write_manifest(self._folder, rows, shards)
 
-        manifest = pa.Table.from_pylist([_storable_row(row) for row in rows], MANIFEST)
-        with writing(self._folder / MANIFEST_FILE) as file:
-            pq.write_table(manifest, file, compression="zstd")
-
-        shards = {row["shard"] for row in accepted.values()}
+        spent = {self._loose(render_hash).file_name for render_hash in accepted}
         for table in SHARD_TABLES:
-            (self._folder / table).mkdir(exist_ok=True)
-            for path in (self._folder / table).glob("shard-*.parquet"):
-                if path.name not in shards:
-                    path.unlink()
-            for render_hash in accepted:
-                self._loose(render_hash).path(table).unlink(missing_ok=True)
-        for partial in self._folder.rglob(f".*{PARTIAL_SUFFIX}"):
-            partial.unlink()
+            for name in files.names_in(f"{self._folder}/{table}"):
+                if name.startswith("shard-") and name not in shards:
+                    files.remove(f"{self._folder}/{table}/{name}")
+            for name in spent.intersection(files.names_in(f"{self._work}/{table}")):
+                files.remove(f"{self._work}/{table}/{name}")
+            files.remove_partials(f"{self._folder}/{table}")
+            files.remove_partials(f"{self._work}/{table}")
+        files.remove_partials(f"{self._folder}/manifest")
 
     def _loose(self, render_hash: str) -> StoredRender:
-        return StoredRender(self._folder / WORK_FOLDER, f"{render_hash}.parquet")
+        return StoredRender(self._work, f"{render_hash}.parquet")
 
-    def _keep_unchanged_shards(self, accepted: dict[str, Row]) -> None:
-        by_shard = defaultdict(list)
-        for old in self._sharded.values():
-            by_shard[old["shard"]].append(old)
-        for shard, members in by_shard.items():
-            if StoredRender(self._folder, shard).exists() and all(
-                accepted.get(old["render_hash"], {}).get("asset_id") == old["asset_id"]
-                for old in members
-            ):
-                for old in members:
-                    row = accepted[old["render_hash"]]
-                    row.update(shard=shard, shard_row_group=old["shard_row_group"])
+    def _shards_to_keep(self, accepted: Mapping[str, Member]) -> ShardIndex:
+        """Those whose assets are all still accepted. Small ones are merged with any newcomers."""
+        ids_inside: dict[str, str] = {}
+        for batch in manifest_batches(self._folder, ["status", "render_hash", "asset_id"]):
+            rows = batch.filter(pc.field("status") == "accepted").to_pylist()
+            ids_inside |= {row["render_hash"]: row["asset_id"] for row in rows}
+        unchanged = {
+            name: hashes
+            for name, hashes in self._shards.items()
+            if all(key in accepted and accepted[key].asset_id == ids_inside[key] for key in hashes)
+        }
+        if sum(map(len, unchanged.values())) == len(accepted):
+            return unchanged
+        return {
+            name: hashes
+            for name, hashes in unchanged.items()
+            if sum(accepted[key].stored_bytes for key in hashes) >= SHARD_BYTES / 2
+        }
 
-    def _batches(self, rows: Sequence[Row]) -> Iterator[list[Row]]:
-        batch: list[Row] = []
-        size = 0
-        for row in rows:
-            stored = self.locate(row["render_hash"])
-            size += (
-                pq.read_metadata(stored.path("views")).row_group(stored.row_group).total_byte_size
-            )
-            batch.append(row)
-            if size >= SHARD_BYTES:
-                yield batch
-                batch, size = [], 0
-        if batch:
+
+def locate_renders(folder: str, shards: ShardIndex) -> dict[str, StoredRender]:
+    return {
+        render_hash: StoredRender(folder, name, row_group)
+        for name, hashes in shards.items()
+        for row_group, render_hash in enumerate(hashes)
+    }
+
+
+def _whole_files(folder: str) -> set[str]:
+    return set.intersection(*(set(files.names_in(f"{folder}/{table}")) for table in SHARD_TABLES))
+
+
+def _batches(members: Iterable[Member]) -> Iterator[list[Member]]:
+    batch: list[Member] = []
+    size = 0
+    # By id, which is a hash, so that every shard is a fair mix of the dataset.
+    for member in sorted(members, key=lambda member: member.asset_id):
+        batch.append(member)
+        size += member.stored_bytes
+        if size >= SHARD_BYTES:
             yield batch
-
-    def _write_shard(self, rows: Sequence[Row]) -> None:
-        # Named by content, so a new shard never replaces one that the old manifest points to.
-        members = " ".join(row["asset_id"] + row["render_hash"] for row in rows)
-        shard = f"shard-{hashlib.sha256(members.encode()).hexdigest()[:16]}.parquet"
-        sources = [self.locate(row["render_hash"]) for row in rows]
-        for table, schema in SHARD_TABLES.items():
-            with (
-                writing(self._folder / table / shard) as file,
-                pq.ParquetWriter(
-                    file,
-                    schema,
-                    compression="zstd",
-                    use_dictionary=False,
-                    write_statistics=["asset_id"],
-                ) as writer,
-            ):
-                for row, source in zip(rows, sources, strict=True):
-                    stored = source.read(table)
-                    ids = pa.repeat(row["asset_id"], len(stored))
-                    writer.write_table(stored.set_column(0, "asset_id", ids))
-        for row_group, row in enumerate(rows):
-            row.update(shard=shard, shard_row_group=row_group)
-
-    def _unshard(self, render_hash: str) -> None:
-        """An asset that is no longer accepted keeps its render, in case it is accepted again."""
-        stored = self.locate(render_hash)
-        if stored.exists():
-            tables = {table: stored.read(table) for table in SHARD_TABLES}
-            write_render(self._loose(render_hash), tables)
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
-def _storable_row(row: Row) -> Row:
-    return {key: storable(value) if isinstance(value, str) else value for key, value in row.items()}
+def _shard_name(members: Sequence[Member]) -> str:
+    """By content, so a new shard never overwrites a different one that is still in use."""
+    content = " ".join(member.asset_id + member.render_hash for member in members)
+    return f"shard-{hashlib.sha256(content.encode()).hexdigest()[:16]}.parquet"
+
+
+def _write_shard(target: StoredRender, sources: Mapping[str, StoredRender]) -> None:
+    if target.exists():
+        return  # From a run that was stopped while publishing.
+    for table, schema in SHARD_TABLES.items():
+        with (
+            files.writing(target.location(table)) as file,
+            pq.ParquetWriter(
+                file,
+                schema,
+                compression="zstd",
+                use_dictionary=False,
+                write_statistics=["asset_id"],
+            ) as writer,
+        ):
+            for asset_id, source in sources.items():
+                rows = source.read(table)
+                writer.write_table(rows.set_column(0, "asset_id", pa.repeat(asset_id, len(rows))))
+
+
+def _copy(source: StoredRender, target: StoredRender) -> None:
+    write_render(target, {table: source.read(table) for table in SHARD_TABLES})

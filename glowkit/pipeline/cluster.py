@@ -2,12 +2,14 @@
 
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import cached_property
 from unittest import mock
 
 import ray
-from ray._private import node, ray_constants
+from ray._private import ray_constants
+from ray._private.node import Node
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from glowkit.errors import GlowkitError
 
@@ -20,19 +22,48 @@ _LOCAL_ENVIRONMENT = {
 }
 
 
-@contextmanager
-def ray_session(address: str | None) -> Iterator[None]:
-    if ray.is_initialized():
-        yield
-        return
-    try:
-        if address:
-            _join(address)
-        else:
-            _start_local()
-        yield
-    finally:
-        ray.shutdown()
+class Cluster:
+    """Ray is started on first use, so a run with nothing left to do never waits for it."""
+
+    def __init__(self, address: str | None) -> None:
+        self._address = address
+        self._is_ours = False
+
+    @cached_property
+    def resources(self) -> dict[str, float]:
+        if not ray.is_initialized():
+            self._is_ours = True
+            _join(self._address) if self._address else _start_local()
+        return ray.cluster_resources()
+
+    @property
+    def is_started(self) -> bool:
+        return "resources" in vars(self)
+
+    def run_all(self, jobs: list[Callable[[], None]]) -> None:
+        if jobs and self.resources:
+            try:
+                ray.get([_run.remote(job) for job in jobs])
+            except ray.exceptions.RayError as error:
+                cause = getattr(error, "cause", None) or type(error).__name__
+                raise GlowkitError(f"cannot publish the shards: {cause}") from None
+
+    def tidy_every_node(self, job: Callable[[], None]) -> None:
+        """As far as the nodes answer: nothing depends on it."""
+        if self.is_started:
+            nodes = [node["NodeID"] for node in ray.nodes() if node["Alive"]]
+            places = (NodeAffinitySchedulingStrategy(node, soft=False) for node in nodes)
+            jobs = [_run.options(num_cpus=0, scheduling_strategy=at).remote(job) for at in places]
+            ray.wait(jobs, num_returns=len(jobs), timeout=30)
+
+    def close(self) -> None:
+        if self._is_ours:
+            ray.shutdown()
+
+
+@ray.remote
+def _run(job: Callable[[], None]) -> None:
+    job()
 
 
 def _join(address: str) -> None:
@@ -48,7 +79,7 @@ def _start_local() -> None:
         mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
         # The dashboard process starts even when it is switched off, and even with usage reports
         # off it asks the cloud metadata addresses where it is running. Ray has no option for it.
-        mock.patch.object(node.Node, "start_api_server"),
+        mock.patch.object(Node, "start_api_server"),
     ):
         ray.init(
             "local",

@@ -1,214 +1,165 @@
 """The order of work and of checks for one asset: cheapest first."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from glowkit.curation_stages import coarse, emission, luminous, render, screen
 from glowkit.curation_stages.verdicts import STAGES, Rejection, Stage
 from glowkit.errors import AssetError
-from glowkit.formats.asset_file import AssetFile, content_hash
+from glowkit.formats.asset_file import content_hash
 from glowkit.formats.outline import Outline
-from glowkit.manifests.folder import StoredRender
-from glowkit.manifests.rows import Row
-from glowkit.manifests.store import RenderStore
-from glowkit.pipeline.cache import MeasurementCache, hash_of
+from glowkit.manifests.schemas import Row
+from glowkit.pipeline import columns
+from glowkit.pipeline.journal import hash_of
+from glowkit.pipeline.measurer import Measurer
 from glowkit.pipeline.settings import CurationSettings
-from glowkit.pipeline.sources import Source
-from glowkit.pipeline.workers import Workers
-from glowkit.rendering.jobs import Inspection, RenderJob, RenderPlan
+from glowkit.pipeline.sources.source import Source
+from glowkit.rendering.jobs import Inspection, RenderPlan
+
+# Objaverse 1.0 is spared these two checks, as in the paper.
+OBJAVERSE_THRESHOLDS = coarse.CoarseSettings(min_vertices=0, min_entropy=0)
 
 
 class Examiner:
     """Actors measure, and the checks here judge, so a new threshold repeats no measurement."""
 
-    def __init__(
-        self,
-        settings: CurationSettings,
-        until: Stage | None,
-        workers: Workers,
-        store: RenderStore,
-        cache: MeasurementCache,
-    ) -> None:
-        self._settings, self._workers, self._store, self._cache = settings, workers, store, cache
+    def __init__(self, settings: CurationSettings, until: Stage | None, measurer: Measurer) -> None:
+        self._settings, self._measurer = settings, measurer
         self._stages = STAGES[: STAGES.index(until or STAGES[-1]) + 1]
+        self._wants_glow = settings.recipe == "emission"
         self._full_plan = render.full_plan(settings.render)
-        self._by_content: dict[str, asyncio.Task[Row]] = {}
+        self._under_way: dict[tuple[str, bool], asyncio.Task[Row]] = {}
 
-    async def examine(self, source: Source) -> Row:
-        """The asset's manifest row, but for what depends on other assets."""
-        row: Row = {
-            "asset_id": source.asset_id,
-            "source_uri": source.uri,
-            "source_root": str(source.file.root),
-            "tags": [],
-            "categories": [],
-        }
+    async def triage(self, sources: Sequence[Source]) -> list[Row]:
+        """A row for each, from its name and header. Those with no `status` need `examine`."""
+        rows = [columns.of_source(source) for source in sources]
+        for source, row in zip(sources, rows, strict=True):
+            with _recording_verdict(row):
+                coarse.check_format(source.file_type)
+                if source.is_remote:
+                    coarse.check_format_has_materials(source.file_type)
+
+        undecided = [pair for pair in zip(sources, rows, strict=True) if "status" not in pair[1]]
+        outcomes = await self._measurer.headers([source for source, _ in undecided])
+        for (source, row), outcome in zip(undecided, outcomes, strict=True):
+            with _recording_verdict(row):
+                row["worker_seconds"] += outcome.seconds
+                header = outcome.unwrap(coarse.Header)
+                row["file_bytes"] = header.file_bytes
+                columns.add_credit(row, header.credit)
+                self._settings.limits.enforce("file_bytes", header.file_bytes)
+                if header.outline:
+                    row.update(columns.of_outline(header.outline))
+                    self._check_outline(source, header.outline)
+        return rows
+
+    async def examine(self, source: Source, row: Row) -> None:
+        """Completes a row from `triage`, but for what depends on other assets."""
         with _recording_verdict(row):
-            header: coarse.Header = await self._workers.coarse.call("read_header", source.file)
-            row.update(header.credit.model_dump(), file_bytes=header.file_bytes)
-            if header.outline:
-                row.update(_outline_columns(header.outline))
-                self._check_outline(header.outline)
-                self._settings.limits.enforce("triangles", header.outline.triangle_count)
-
-            row["sha256"], content = await self._workers.coarse.call("hash_asset", source.file)
-            inspection = None
+            identity = await self._measurer.identity(source, row)
+            row["sha256"] = identity.sha256
+            # Any later download, on any machine, must be these same bytes.
+            source = source._replace(sha256=identity.sha256)
+            content, inspection = identity.content_hash, None
             if content is None:
-                inspection = await self._inspect(source.file)
-                content = content_hash(row["sha256"], inspection.side_file_hashes)
-                row.update(inspection.credit.model_dump())
+                inspection = await self._measurer.inspection(source, None, row)
+                content = content_hash(identity.sha256, inspection.side_file_hashes)
+                columns.add_credit(row, inspection.credit)
             row["content_hash"] = content
+
             # Copies share one examination. Which of them is the duplicate is settled at the end.
-            if content not in self._by_content:
-                examination = self._examine_content(source.file, content, inspection)
-                self._by_content[content] = asyncio.create_task(examination)
-            row.update(await self._by_content[content])
-        return row
+            key = (content, source.origin == "objaverse")
+            if key not in self._under_way:
+                task = asyncio.create_task(self._examine_content(source, content, inspection))
+                task.add_done_callback(lambda _: self._under_way.pop(key))
+                self._under_way[key] = task
+            found = await self._under_way[key]
+            row.update(found, worker_seconds=row["worker_seconds"] + found["worker_seconds"])
 
     async def _examine_content(
-        self, asset: AssetFile, content: str, inspection: Inspection | None
+        self, source: Source, content: str, inspection: Inspection | None
     ) -> Row:
-        row: Row = {}
+        row: Row = {"stage": STAGES[0], "worker_seconds": 0.0}
         with _recording_verdict(row):
-            inspection = inspection or await self._cache.get(
-                Inspection, (content,), lambda: self._inspect(asset)
-            )
-            row.update(_inspection_columns(inspection))
-            self._check_outline(inspection.outline, inspection)
-
+            inspection = inspection or await self._measurer.inspection(source, content, row)
+            row.update(columns.of_inspection(inspection))
+            self._check_outline(source, inspection.outline, inspection)
             if "render" in self._stages:
                 row["stage"] = "render"
-                probe_plan = render.probe_plan(self._settings.render)
-                area = await self._luminous_area(asset, content, probe_plan, row)
-                render.check_visible(area.coverage)
-                if "luminous" in self._stages:
-                    settings = self._settings.luminous
-                    luminous.check_probe(area.ratios(settings), settings)
+                await self._probe(source, content, row)
                 if "screen" in self._stages:
                     row["stage"] = "screen"
-                    await self._screen(asset, content, inspection, row)
+                    await self._screen(source, content, inspection, row)
                 row["stage"] = "render"
-                await self._render_in_full(asset, content, row)
+                await self._render_in_full(source, content, row)
             status = "accepted" if "screen" in self._stages else "pending"
             row.update(status=status, stage=self._stages[-1])
         return row
 
-    def _check_outline(self, outline: Outline, inspection: Inspection | None = None) -> None:
-        coarse.check_outline(outline, self._settings.coarse)
+    def _check_outline(
+        self, source: Source, outline: Outline, inspection: Inspection | None = None
+    ) -> None:
+        thresholds = OBJAVERSE_THRESHOLDS if source.origin == "objaverse" else self._settings.coarse
+        coarse.check_outline(outline, thresholds)
         if inspection:
-            coarse.check_entropy(inspection.texture_entropy, self._settings.coarse)
+            coarse.check_entropy(inspection.texture_entropy, thresholds)
         if "emission" in self._stages:
-            emission.check_outline(outline)
+            check = (
+                emission.check_outline if self._wants_glow else emission.check_metallic_roughness
+            )
+            check(outline)
             if inspection:
                 emission.check_textures(inspection.missing_textures)
+        self._settings.limits.enforce("triangles", outline.triangle_count)
 
-    async def _screen(
-        self, asset: AssetFile, content: str, inspection: Inspection, row: Row
-    ) -> None:
+    async def _probe(self, source: Source, content: str, row: Row) -> None:
+        plan = render.probe_plan(self._settings.render)
+        await self._measurer.render(source, content, plan, row)
+        area = await self._luminous_area(content, plan, row)
+        render.check_visible(area.coverage)
+        if self._wants_glow and "luminous" in self._stages:
+            luminous.check_probe(area.ratios(self._settings.luminous), self._settings.luminous)
+
+    async def _screen(self, source: Source, content: str, inspection: Inspection, row: Row) -> None:
         settings = self._settings.screen
-        if not settings.model:
+        if settings.model:
+            answer = await self._measurer.vlm_answer(source, content, row)
+            row.update(screened_by=settings.model, vlm_answer=answer.verdict)
+            screen.check_answer(answer)
+        else:
             assert inspection.clusters, "an asset without a surface fails the coarse stage"
             row["screened_by"] = "geometry"
             screen.check_clusters(inspection.clusters, settings)
-            return
 
-        async def ask() -> screen.VlmAnswer:
-            previews = await self._render(asset, content, screen.PREVIEW_PLAN)
-            return await self._workers.screen.call("ask", previews)
-
-        answer = await self._cache.get(
-            screen.VlmAnswer, (content, settings.model, screen.QUESTION), ask
-        )
-        row.update(screened_by=settings.model, vlm_answer=answer.verdict)
-        screen.check_answer(answer)
-
-    async def _render_in_full(self, asset: AssetFile, content: str, row: Row) -> None:
-        stored = await self._render(asset, content, self._full_plan)
-        row["render_hash"] = hash_of(content, self._full_plan)
-        row.update(stored.read("assets", ["render_device", "render_cpu_seconds"]).to_pylist()[0])
+    async def _render_in_full(self, source: Source, content: str, row: Row) -> None:
+        rendered = await self._measurer.render(source, content, self._full_plan, row)
+        row.update(rendered.model_dump(), render_hash=hash_of(content, self._full_plan))
         # The ratios on record are those of the stored images, and not the probe's.
-        area = await self._luminous_area(asset, content, self._full_plan, row)
-        if "luminous" in self._stages:
+        area = await self._luminous_area(content, self._full_plan, row)
+        if "luminous" not in self._stages:
+            return
+        try:
             valid = luminous.select(area.ratios(self._settings.luminous), self._settings.luminous)
             row.update(valid_strengths=list(valid), reference_views=list(valid.values()))
+        except Rejection:
+            if self._wants_glow:
+                raise
 
     async def _luminous_area(
-        self, asset: AssetFile, content: str, plan: RenderPlan, row: Row
+        self, content: str, plan: RenderPlan, row: Row
     ) -> luminous.LuminousArea:
-        settings = self._settings.luminous
-
-        async def measure() -> luminous.LuminousArea:
-            stored = await self._render(asset, content, plan)
-            return await self._workers.luminous.call("measure", stored, settings.threshold)
-
-        inputs = (content, plan, settings.threshold)
-        area = await self._cache.get(luminous.LuminousArea, inputs, measure)
-        ratios = area.ratios(settings)
-        row.update(
-            coverage=area.coverage,
-            luminous_ratios=ratios.tolist(),
-            peak_luminous_ratio=float(ratios[0].max()),
-            luminous_resolution=area.resolution,
-        )
+        area = await self._measurer.luminous_area(content, plan, row)
+        row.update(columns.of_luminous_area(area, self._settings.luminous))
         return area
-
-    async def _inspect(self, asset: AssetFile) -> Inspection:
-        async with self._workers.cpu_turns:
-            return await self._workers.emission.call("inspect", asset)
-
-    async def _render(self, asset: AssetFile, content: str, plan: RenderPlan) -> StoredRender:
-        target = self._store.locate(hash_of(content, plan))
-        if not target.exists():
-            device, threads = self._settings.render.device, self._workers.threads
-            job = RenderJob(asset, plan, int(content, 16), device, threads, target)
-            async with self._workers.render_turns:
-                await self._workers.render.call("render", job)
-        return target
-
-
-def rejected(rejection: Rejection) -> Row:
-    return {
-        "status": "rejected",
-        "stage": rejection.stage,
-        "reason": rejection.reason,
-        "detail": rejection.detail,
-    }
 
 
 @contextmanager
 def _recording_verdict(row: Row) -> Iterator[None]:
     """A failure is put down to the stage that `row` had reached."""
-    row["stage"] = STAGES[0]
     try:
         yield
     except Rejection as rejection:
-        row.update(rejected(rejection))
+        row.update(columns.of_rejection(rejection))
     except AssetError as error:
         row.update(status="failed", reason=error.reason, detail=error.detail)
-
-
-def _outline_columns(outline: Outline) -> Row:
-    materials = outline.materials
-    return {
-        "vertex_count": outline.vertex_count,
-        "triangle_count": outline.triangle_count,
-        "material_count": len(materials),
-        "emission_peak": outline.emission_peak,
-        "has_emission_map": any(m.has_emission_map and m.emission_peak > 0 for m in materials),
-        "has_metallic_roughness_map": any(m.has_metallic_roughness_map for m in materials),
-    }
-
-
-def _inspection_columns(inspection: Inspection) -> Row:
-    columns = _outline_columns(inspection.outline) | inspection.model_dump(
-        include={
-            "dropped_triangle_count",
-            "texture_entropy",
-            "emission_base_color_difference",
-            "shape_descriptor",
-        }
-    )
-    if inspection.clusters:
-        columns["cluster_gap"], columns["largest_piece_share"] = inspection.clusters
-    return columns

@@ -1,26 +1,34 @@
-"""Counts by stage and reason, as the text that closes a run."""
+"""The text that closes a run: counts by stage and reason, and a pilot's projection."""
 
-import pandas as pd
+from collections import Counter
 
 from glowkit.curation_stages.verdicts import STAGES
+from glowkit.manifests.dataset import read_description
+from glowkit.manifests.manifest_file import manifest_batches
+from glowkit.pipeline.pilot import Projection
 
 
-def format_funnel(manifest: pd.DataFrame) -> str:
-    lines = [f"{'inputs':<44}{len(manifest):>9,}"]
-    remaining = len(manifest)
+def summarise(folder: str) -> str:
+    counts: Counter[tuple[str, str, str]] = Counter()
+    for batch in manifest_batches(folder, ["stage", "status", "reason"]):
+        counts.update(zip(*batch.to_pydict().values(), strict=True))
+
+    remaining = counts.total()
+    lines = [f"{'inputs':<44}{remaining:>11,}"]
+    statuses: Counter[str] = Counter(accepted=0, rejected=0, failed=0)
     for stage in STAGES:
-        here = manifest[manifest["stage"] == stage]
-        reasons = here.groupby(["status", "reason"]).size()
         if not remaining:
             break
         lines.append(stage)
-        for (status, reason), count in reasons.sort_values(ascending=False, kind="stable").items():
-            lines.append(f"  {status:<10}{reason:<32}{count:>9,}")
-        remaining -= reasons.sum()
-        lines.append(f"  {'passed':<42}{remaining:>9,}")
-        remaining -= (here["status"] == "pending").sum()
-    statuses = manifest["status"].value_counts()
-    order = ("accepted", "pending", "rejected", "failed")
-    shown = [status for status in order if status in statuses or status != "pending"]
-    lines.append(", ".join(f"{statuses.get(status, 0):,} {status}" for status in shown))
+        here = [(*key[1:], count) for key, count in counts.most_common() if key[0] == stage]
+        for status, reason, count in here:
+            statuses[status] += count
+            if reason:
+                lines.append(f"  {status:<10}{reason:<32}{count:>11,}")
+                remaining -= count
+        lines.append(f"  {'passed':<42}{remaining:>11,}")
+        remaining -= sum(count for status, _, count in here if status == "pending")
+    lines.append(", ".join(f"{count:,} {status}" for status, count in statuses.items()))
+    if projection := read_description(folder)["projection"]:
+        lines.append(f"\n{Projection(**projection)}")
     return "\n".join(lines)

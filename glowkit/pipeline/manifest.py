@@ -1,37 +1,44 @@
-"""Settle what depends on the whole set of assets: earlier rows, duplicates and splits."""
+"""Settle what depends on the whole set of assets: duplicates, fingerprints and splits."""
 
-from collections.abc import Sequence
+import itertools
+from array import array
+from collections.abc import Iterator
 
-from glowkit.curation_stages.coarse import find_duplicates
+import numpy as np
+
+from glowkit.curation_stages.coarse import duplicate_of
 from glowkit.geometry.fingerprint import fingerprints
-from glowkit.manifests.rows import Row
-from glowkit.pipeline.examiner import rejected
+from glowkit.manifests.schemas import Row
+from glowkit.manifests.store import Member
+from glowkit.pipeline import columns
+from glowkit.pipeline.ledger import Ledger
 from glowkit.pipeline.settings import SplitSettings
 
 
-def complete_manifest(
-    examined: Sequence[Row], earlier: Sequence[Row], split: SplitSettings
-) -> list[Row]:
-    rows = {row["source_uri"]: dict(row) for row in earlier}
-    for row in examined:
-        old = rows.get(row["source_uri"], {})
-        # Stopping early with `until` must not undo what a longer run found.
-        if not (
-            row["status"] == "pending"
-            and old.get("status") == "accepted"
-            and old["content_hash"] == row["content_hash"]
+class Manifest:
+    def __init__(self, ledger: Ledger, split: SplitSettings) -> None:
+        self._ledger, self._split = ledger, split
+        self.members: list[Member] = []
+        self._original_of: dict[str, str] = {}
+        shaped, descriptors = [], array("d")
+        for content, group in itertools.groupby(
+            ledger.rows_by_content(), lambda row: row["content_hash"]
         ):
-            rows[row["source_uri"]] = row
+            kept, *copies = group
+            self._original_of |= {copy["source_uri"]: kept["source_uri"] for copy in copies}
+            if kept["status"] == "accepted":
+                size = kept["stored_bytes"] + kept["mesh_bytes"]
+                self.members.append(Member(kept["asset_id"], kept["render_hash"], size))
+            if kept.get("shape_descriptor"):
+                shaped.append(content)
+                descriptors.extend(kept["shape_descriptor"])
+        shapes = fingerprints(np.reshape(descriptors, (len(shaped), -1)).tolist()) if shaped else []
+        self._fingerprints = dict(zip(shaped, shapes, strict=True))
 
-    hashed = [(uri, row["content_hash"]) for uri, row in rows.items() if row.get("content_hash")]
-    for uri, rejection in find_duplicates(hashed).items():
-        rows[uri].update(rejected(rejection), valid_strengths=None, reference_views=None)
-
-    shaped = [row for row in rows.values() if row.get("shape_descriptor")]
-    shapes = fingerprints([row["shape_descriptor"] for row in shaped])
-    for row, fingerprint in zip(shaped, shapes, strict=True):
-        row.update(geometry_fingerprint=fingerprint, split=split.of(fingerprint))
-    for row in rows.values():
-        for column in ("valid_strengths", "reference_views"):
-            row[column] = row.get(column) or []
-    return [rows[uri] for uri in sorted(rows)]
+    def rows(self) -> Iterator[Row]:
+        for row in self._ledger.rows():
+            if original := self._original_of.get(row["source_uri"]):
+                row.update(columns.of_rejection(duplicate_of(original)))
+            if fingerprint := self._fingerprints.get(row.get("content_hash", "")):
+                row.update(geometry_fingerprint=fingerprint, split=self._split.of(fingerprint))
+            yield row

@@ -1,54 +1,31 @@
-"""Claim the output folder for one run."""
+"""Check an output folder before a run, and describe the dataset in it."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
-from importlib.metadata import version
-from pathlib import Path
 
-from filelock import FileLock, Timeout
-
+from glowkit import __version__
 from glowkit.errors import GlowkitError
+from glowkit.manifests import files
 from glowkit.manifests.dataset import read_description
-from glowkit.manifests.folder import writing
-from glowkit.manifests.schemas import DESCRIPTION_FILE, FORMAT_VERSION
+from glowkit.manifests.schemas import DESCRIPTION_FILE, FORMAT_VERSION, WORK_FOLDER
+from glowkit.pipeline.pilot import Projection
 from glowkit.pipeline.settings import CurationSettings
+from glowkit.pipeline.sources.source import without_keys
 
 
-@contextmanager
-def claim(folder: Path, settings: CurationSettings) -> Iterator[None]:
-    """Refuses a folder of other files, one in use, and one whose renders are unlike these."""
-    is_dataset = (folder / DESCRIPTION_FILE).exists()
-    if is_dataset:
-        _check_same_renders(folder, settings)
-    elif taken := [name for name in ("manifest", "views", "assets") if (folder / name).exists()]:
-        raise GlowkitError(f"{folder} is not a dataset, yet holds {taken[0]}: choose a new folder")
+def check_output(folder: str, settings: CurationSettings) -> None:
+    """Refuses a folder whose files are someone else's, and one whose renders are unlike these."""
+    if without_keys(folder) != folder and files.is_url(folder):
+        raise GlowkitError("the output's URL holds a key: give that through the environment")
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / ".lock").acquire(blocking=False)
-    except Timeout as error:
-        raise GlowkitError(f"another run is writing to {folder}") from error
-    except OSError as error:
-        raise GlowkitError(f"cannot write to {folder}: {error.strerror}") from error
-    with lock:
-        if not is_dataset:
-            write_description(folder, settings)
-        yield
-
-
-def write_description(folder: Path, settings: CurationSettings) -> None:
-    description = {
-        "format_version": FORMAT_VERSION,
-        "glowkit_version": version("glowkit"),
-        "settings": settings.model_dump(mode="json"),
-    }
-    with writing(folder / DESCRIPTION_FILE) as file:
-        file.write(json.dumps(description, indent=2).encode() + b"\n")
-
-
-def _check_same_renders(folder: Path, settings: CurationSettings) -> None:
+        names = files.names_in(folder)
+    except Exception as error:  # Each store's client has errors of its own.
+        raise GlowkitError(f"cannot use {folder}: {error}") from error
+    if DESCRIPTION_FILE not in names:
+        if taken := {"manifest", "views", "assets", WORK_FOLDER}.intersection(names):
+            raise GlowkitError(f"{folder} is no dataset, yet holds {min(taken)}: use a new folder")
+        return
     stored = read_description(folder)["settings"]["render"]
-    if not any(folder.glob("views/*.parquet")):
+    if not has_renders(folder):
         return
     for key, value in settings.render.model_dump(mode="json", exclude={"device"}).items():
         if stored[key] != value:
@@ -56,3 +33,20 @@ def _check_same_renders(folder: Path, settings: CurationSettings) -> None:
                 f"{folder} was rendered with render.{key}={stored[key]}, not {value}: "
                 "use that setting, or a new folder"
             )
+
+
+def has_renders(folder: str) -> bool:
+    return any(name.endswith(".parquet") for name in files.names_in(f"{folder}/views"))
+
+
+def write_description(
+    folder: str, settings: CurationSettings, projection: Projection | None = None
+) -> None:
+    description = {
+        "format_version": FORMAT_VERSION,
+        "glowkit_version": __version__,
+        "settings": settings.model_dump(mode="json"),
+        "projection": projection and projection.model_dump(),
+    }
+    with files.writing(f"{folder}/{DESCRIPTION_FILE}") as file:
+        file.write(json.dumps(description, indent=2).encode() + b"\n")

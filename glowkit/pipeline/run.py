@@ -1,32 +1,35 @@
 """`curate`: from sources to a published dataset."""
 
 import asyncio
-from collections import Counter
-from collections.abc import Coroutine, Iterable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+import sqlite3
+import uuid
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
 from glowkit.curation_stages.verdicts import STAGES, Stage
 from glowkit.errors import GlowkitError
-from glowkit.formats.asset_file import AssetFile
+from glowkit.manifests import files
 from glowkit.manifests.dataset import Dataset, open_dataset
-from glowkit.manifests.rows import Row
 from glowkit.manifests.store import RenderStore
-from glowkit.pipeline import output
-from glowkit.pipeline.cache import MeasurementCache
-from glowkit.pipeline.cluster import ray_session
+from glowkit.pipeline import intake, output, pilot
+from glowkit.pipeline.cluster import Cluster
 from glowkit.pipeline.examiner import Examiner
-from glowkit.pipeline.manifest import complete_manifest
+from glowkit.pipeline.journal import Journal
+from glowkit.pipeline.ledger import Ledger
+from glowkit.pipeline.lock import locked
+from glowkit.pipeline.manifest import Manifest
+from glowkit.pipeline.measurer import Measurer
+from glowkit.pipeline.scheduler import Scheduler
 from glowkit.pipeline.settings import CurationSettings
-from glowkit.pipeline.sources import Source, list_sources, sample
+from glowkit.pipeline.sources.catalogue import Catalogue
+from glowkit.pipeline.sources.fetcher import Fetcher
+from glowkit.pipeline.sources.objaverse import hub_access
+from glowkit.pipeline.sources.transfer import Transfer
 from glowkit.pipeline.workers import Workers
-
-# Enough to keep every stage busy, and few enough that assets finish in about the order they start.
-ASSETS_IN_FLIGHT_PER_WORKER = 4
 
 
 def curate(
@@ -39,79 +42,71 @@ def curate(
     address: str | None = None,
     progress: bool = True,
 ) -> Dataset:
-    """Takes asset files, and folders of them, through the five stages into the dataset `out`.
+    """Takes assets through the five stages into the dataset `out`, a folder or an fsspec URL.
 
-    Running it again on the same `out` adds to that dataset, and repeats no finished render.
-    `until` stops after a stage, `limit` takes a seeded sample of the sources, and `address`
-    names a running Ray cluster to use in place of a local one.
+    A source is a file, a folder, a list, a URL, "objaverse" or "objaverse-xl[:site]". Running
+    again on the same `out` adds to that dataset, and does only the work that is missing.
+    `until` stops after a stage, `limit` takes a seeded sample and projects it onto the whole,
+    and `address` names a running Ray cluster to use in place of a local one.
     """
-    settings = CurationSettings.check(settings or {})
+    checked = CurationSettings.check(settings or {})
     if until not in (None, *STAGES):
         raise GlowkitError(f"until must be one of {', '.join(STAGES)}, not {until!r}")
     if limit is not None and limit < 1:
         raise GlowkitError(f"limit must be 1 or more, not {limit}")
-    inputs = list_sources([sources] if isinstance(sources, str | Path) else sources)
-    # Shuffled even without a limit, since the time left is estimated from the assets so far.
-    inputs = sample(inputs, limit or len(inputs), settings.seed)
-    folder = Path(out).expanduser().absolute()
-
-    with output.claim(folder, settings):
-        store = RenderStore(folder)
-        inputs += _earlier_inputs(store.published_rows, inputs)
-        with ray_session(address), closing(Workers(settings, len(inputs))) as workers:
-            examiner = Examiner(settings, until, workers, store, MeasurementCache(folder))
-            in_flight = ASSETS_IN_FLIGHT_PER_WORKER * workers.count
-            rows = _run_in_thread(_examine_all(examiner, inputs, in_flight, progress))
-        store.publish(complete_manifest(rows, store.published_rows, settings.split))
-        output.write_description(folder, settings)
+    names = [sources] if isinstance(sources, str | Path) else sources
+    folder = files.absolute(out)
+    run = partial(_run, names, folder, checked, until, limit, address, progress)
+    try:
+        if asyncio.events._get_running_loop() is None:
+            run()
+        else:
+            # A notebook's own event loop has this thread.
+            with ThreadPoolExecutor(1) as thread:
+                thread.submit(run).result()
+    except sqlite3.OperationalError as error:
+        raise GlowkitError(f"cannot keep the run's index in $TMPDIR: {error}") from error
     return open_dataset(folder)
 
 
-def _earlier_inputs(rows: Sequence[Row], inputs: Sequence[Source]) -> list[Source]:
-    """They are judged again, so that one set of thresholds holds for the whole dataset.
+def _run(
+    names: Iterable[str | Path],
+    folder: str,
+    settings: CurationSettings,
+    until: Stage | None,
+    limit: int | None,
+    address: str | None,
+    progress: bool,
+) -> None:
+    output.check_output(folder, settings)
+    transfer = Transfer(settings.download, settings.limits, *hub_access())
+    fetcher = Fetcher(transfer, run_id=uuid.uuid4().hex[:8])
+    with ExitStack() as stack:
+        ledger = stack.enter_context(closing(Ledger(settings.seed)))
+        catalogue = Catalogue(transfer)
+        population = intake.take_sources(
+            ledger, catalogue, names, settings.licenses, limit, progress
+        )
+        sample = ledger.input_count()
 
-    A row whose file has gone is left as it is.
-    """
-    named = {source.uri for source in inputs}
-    files = (AssetFile(Path(row["source_uri"]), Path(row["source_root"])) for row in rows)
-    return [Source(file) for file in files if str(file.path) not in named and file.path.exists()]
+        stack.enter_context(locked(folder))
+        if not output.has_renders(folder):
+            output.write_description(folder, settings)
+        intake.take_earlier_rows(ledger, catalogue, folder)
+        store = RenderStore(folder)
+        cluster = stack.enter_context(closing(Cluster(address)))
+        journal = stack.enter_context(closing(Journal(folder)))
+        with closing(Workers(settings, cluster, fetcher, folder)) as workers:
+            examiner = Examiner(settings, until, Measurer(settings, workers, journal, store))
+            asyncio.run(Scheduler(ledger, examiner, workers, settings.licenses, progress).run())
+        journal.save()
 
-
-async def _examine_all(
-    examiner: Examiner, inputs: Sequence[Source], in_flight: int, progress: bool
-) -> list[Row]:
-    rows: list[Row] = []
-    statuses: Counter[str] = Counter()
-    waiting = iter(inputs)
-
-    async def examine_in_turn() -> None:
-        for source in waiting:
-            rows.append(await examiner.examine(source))
-            statuses[rows[-1]["status"]] += 1
-            bar.set_postfix(statuses, refresh=False)
-            bar.update()
-
-    with tqdm(
-        total=len(inputs), desc="curating", unit="asset", smoothing=0, disable=not progress
-    ) as bar:
-        await asyncio.gather(*(examine_in_turn() for _ in range(in_flight)))
-    return rows
-
-
-def _run_in_thread(work: Coroutine[Any, Any, list[Row]]) -> list[Row]:
-    """A notebook's own event loop already has the calling thread."""
-    started: Future[tuple[asyncio.AbstractEventLoop, asyncio.Task[list[Row]]]] = Future()
-
-    async def main() -> list[Row]:
-        task = asyncio.create_task(work)
-        started.set_result((asyncio.get_running_loop(), task))
-        return await task
-
-    with ThreadPoolExecutor(1) as thread:
-        outcome = thread.submit(asyncio.run, main())
-        try:
-            return outcome.result()
-        except KeyboardInterrupt:
-            loop, task = started.result()
-            loop.call_soon_threadsafe(task.cancel)
-            raise
+        manifest = Manifest(ledger, settings.split)
+        projection = None
+        if limit:
+            sampled = (row for row in manifest.rows() if ledger.is_named(row["source_uri"]))
+            projection = pilot.project(sampled, sample, population, workers.render_count)
+        store.publish(manifest.rows(), manifest.members, cluster.run_all)
+        output.write_description(folder, settings, projection)
+        journal.compact()
+        cluster.tidy_every_node(fetcher.cache.clear)

@@ -1,13 +1,14 @@
 """Every setting of `glowkit curate`. Each group is defined beside the code that uses it."""
 
-from typing import Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from glowkit.curation_stages.coarse import CoarseSettings
 from glowkit.curation_stages.luminous import LuminousSettings
 from glowkit.curation_stages.render import RenderSettings
 from glowkit.curation_stages.screen import ScreenSettings
+from glowkit.pipeline.sources.transfer import DownloadSettings
 from glowkit.rendering.limits import Limits
 from glowkit.settings import Settings
 
@@ -31,7 +32,23 @@ class SplitSettings(Settings):
         return "validation" if position < self.test + self.validation else "train"
 
 
+class WorkerSettings(Settings):
+    """The most actors that each kind of work may have. Unset, they follow the cluster's size."""
+
+    io: PositiveInt | None = None  # one for every eight cores
+    io_threads: PositiveInt = 16  # range requests at once, in each of them
+    inspect: PositiveInt | None = None  # one a core, given 3 GB each
+    render: PositiveInt | None = None  # one a GPU, or else as `inspect`
+
+
+def _split_commas(value: object) -> object:
+    return value.split(",") if isinstance(value, str) else value or ()
+
+
 class CurationSettings(Settings):
+    # "materials" keeps assets with metallic and roughness maps, whether they glow or not.
+    recipe: Literal["emission", "materials"] = "emission"
+    licenses: Annotated[tuple[str, ...], BeforeValidator(_split_commas)] = ()  # empty: any
     coarse: CoarseSettings = CoarseSettings()
     render: RenderSettings = RenderSettings()
     luminous: LuminousSettings = LuminousSettings()
@@ -39,4 +56,5 @@ class CurationSettings(Settings):
     split: SplitSettings = SplitSettings()
     limits: Limits = Limits()
     seed: NonNegativeInt = 0  # of the sample that `--limit` takes
-    workers: PositiveInt | None = None  # Blender jobs at once; default: a core and 3 GB each
+    download: DownloadSettings = DownloadSettings()
+    workers: WorkerSettings = WorkerSettings()

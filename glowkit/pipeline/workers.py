@@ -1,49 +1,122 @@
-"""The stages' actor pools, sized to the cluster."""
+"""The stages' actor pools, each sized on its own."""
 
-import asyncio
 import math
-
-import ray
+from functools import cached_property
+from typing import Any
 
 from glowkit.errors import GlowkitError
 from glowkit.pipeline import actors
+from glowkit.pipeline.cluster import Cluster
 from glowkit.pipeline.pools import ActorPool
 from glowkit.pipeline.settings import CurationSettings
+from glowkit.pipeline.sources.fetcher import Fetcher
 
-BYTES_PER_WORKER = 3e9
+BYTES_PER_BLENDER = 3e9
+CORES_PER_LIGHT_WORKER = 8
+# Renders claim the cores, and leave a sliver for the other actors. Those need some, to keep
+# them off a head node that offers none.
+RENDER_CPUS, SLIVER = 0.95, 0.001
+# Enough to keep every stage busy. It is also the backpressure: nothing more is downloaded.
+ASSETS_PER_BLENDER = 3
 
 
 class Workers:
-    def __init__(self, settings: CurationSettings, asset_count: int) -> None:
-        resources = ray.cluster_resources()
-        cores = int(resources["CPU"])
-        gpus = 0 if settings.render.device == "cpu" else int(resources.get("GPU", 0))
-        if settings.render.device == "gpu" and not gpus:
-            raise GlowkitError("render.device is gpu, but Ray finds no GPU")
-        affordable = max(min(cores, int(resources["memory"] / BYTES_PER_WORKER)), 1)
-        self.count = min(settings.workers or affordable, asset_count)
-        # With one thread, Cycles spins a second one; with two, the last asset of a run gains.
-        self.threads = min(max(math.ceil(cores / self.count), 2), cores)
-        # Inspections and CPU renders draw on the same cores.
-        self.cpu_turns = asyncio.Semaphore(self.count)
-        self.render_turns = asyncio.Semaphore(gpus) if gpus else self.cpu_turns
+    def __init__(
+        self, settings: CurationSettings, cluster: Cluster, fetcher: Fetcher, folder: str
+    ) -> None:
+        self._folder = folder
+        self._settings, self._cluster, self._fetcher = settings, cluster, fetcher
+        self._pools: list[ActorPool] = []
 
-        light = math.ceil(self.count / 8)
-        self.coarse = ActorPool(actors.CoarseActor, settings.limits, size=light)
-        self.emission = ActorPool(actors.EmissionActor, settings.limits, size=self.count)
-        self.render = ActorPool(
-            actors.RenderActor,
-            settings.limits,
-            size=gpus or self.count,
-            num_gpus=min(gpus, 1),
+    @property
+    def triage_capacity(self) -> int:
+        """Batches of headers to have under way."""
+        return 2 * self._io_count if self._cluster.is_started else 1
+
+    @property
+    def asset_capacity(self) -> int:
+        """Assets to have under way past triage."""
+        if not self._cluster.is_started:
+            return 1
+        asking = self._settings.screen.concurrency if self._settings.screen.model else 0
+        return ASSETS_PER_BLENDER * max(self._inspect_count, self.render_count) + asking
+
+    @property
+    def render_count(self) -> int:
+        return self._settings.workers.render or self._gpus or self._blender_count
+
+    @property
+    def render_threads(self) -> int:
+        # With one thread, Cycles spins a second one; with two, the last asset of a run gains.
+        return min(max(self._cores // self.render_count, 2), self._cores, 64)
+
+    @cached_property
+    def coarse(self) -> ActorPool:
+        threads = self._settings.workers.io_threads
+        # Several calls each, so that a long download does not hold up triage.
+        return self._pool(
+            actors.CoarseActor, self._fetcher, threads, size=self._io_count, calls_each=8
         )
-        self.luminous = ActorPool(actors.LuminousActor, size=light)
-        screen = settings.screen
-        endpoint = screen.endpoint() if screen.model else ()
-        self.screen = ActorPool(
-            actors.ScreenActor, screen, *endpoint, size=1, calls_each=screen.concurrency
+
+    @cached_property
+    def emission(self) -> ActorPool:
+        return self._pool(actors.EmissionActor, self._fetcher, size=self._inspect_count)
+
+    @cached_property
+    def render(self) -> ActorPool:
+        needs = {"num_gpus": 1} if self._gpus else {"num_cpus": RENDER_CPUS}
+        return self._pool(
+            actors.RenderActor, self._fetcher, self._folder, size=self.render_count, **needs
+        )
+
+    @cached_property
+    def luminous(self) -> ActorPool:
+        return self._pool(actors.LuminousActor, size=self._light_count)
+
+    @cached_property
+    def screen(self) -> ActorPool:
+        # One actor for the whole cluster, so that the rate limit is one limit.
+        screen = self._settings.screen
+        return self._pool(
+            actors.ScreenActor, screen, *screen.endpoint(), size=1, calls_each=screen.concurrency
         )
 
     def close(self) -> None:
-        for pool in (self.coarse, self.emission, self.render, self.luminous, self.screen):
+        for pool in self._pools:
             pool.close()
+
+    def _pool(self, *arguments: Any, **options: Any) -> ActorPool:
+        assert self._cluster.resources
+        options.setdefault("num_cpus", SLIVER)
+        self._pools.append(ActorPool(*arguments, **options))
+        return self._pools[-1]
+
+    @property
+    def _cores(self) -> int:
+        return max(int(self._cluster.resources.get("CPU", 0)), 1)
+
+    @property
+    def _gpus(self) -> int:
+        device, gpus = self._settings.render.device, int(self._cluster.resources.get("GPU", 0))
+        if device == "gpu" and not gpus:
+            if not self._settings.workers.render:
+                raise GlowkitError("render.device is gpu, but Ray finds no GPU")
+            return self._settings.workers.render  # An autoscaler may yet bring them.
+        return 0 if device == "cpu" else gpus
+
+    @property
+    def _blender_count(self) -> int:
+        memory = self._cluster.resources.get("memory", 0)
+        return max(min(self._cores, int(memory / BYTES_PER_BLENDER)), 1)
+
+    @property
+    def _inspect_count(self) -> int:
+        return self._settings.workers.inspect or self._blender_count
+
+    @property
+    def _light_count(self) -> int:
+        return math.ceil(max(self._cores, self.render_count) / CORES_PER_LIGHT_WORKER)
+
+    @property
+    def _io_count(self) -> int:
+        return self._settings.workers.io or self._light_count

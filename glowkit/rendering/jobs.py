@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from glowkit.formats.asset_file import AssetFile
-from glowkit.formats.outline import Credit, Outline
+from glowkit.formats.outline import Credit, Outline, Text
 from glowkit.geometry.clusters import Clusters
 from glowkit.geometry.lights import LightName
 from glowkit.manifests.folder import StoredRender
@@ -29,7 +29,8 @@ class Inspection(BaseModel, frozen=True):
     credit: Credit
     # Of the side files that only an import reveals; glTF's are known from its JSON.
     side_file_hashes: tuple[str, ...]
-    missing_textures: tuple[str, ...]
+    side_files: tuple[Path | None, ...] = (None,)
+    missing_textures: tuple[Text, ...]
     dropped_triangle_count: int
     texture_entropy: float | None  # None without a base-colour texture
     emission_base_color_difference: float | None  # the largest over materials that have both maps

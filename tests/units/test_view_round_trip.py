@@ -100,9 +100,8 @@ def test_references_are_within_45_db_up_to_strength_3(seed, height, width, lit_p
     assert min(map(rendered.worst_psnr, STRENGTHS)) >= 45
 
 
-@pytest.mark.xfail(reason="the glow layer is quantised for strengths up to 3")
-def test_a_faint_glow_is_within_45_db_far_beyond_strength_3():
-    assert Rendered(0, 40, 40, lit=0.1, glow=0.001).worst_psnr(100) >= 45
+def test_a_faint_glow_is_within_45_db_at_twice_the_papers_strongest():
+    assert Rendered(0, 40, 40, lit=0.1, glow=0.001).worst_psnr(6) >= 45
 
 
 @pytest.mark.parametrize(("radiance", "shown"), [(-1, 0), (0, 0), (1e9, 1)])

@@ -1,6 +1,7 @@
 import re
 import socket
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -247,3 +248,11 @@ def test_bad_settings_are_refused_without_echoing_a_key(monkeypatch, values, var
     with pytest.raises(GlowkitError, match=problem) as caught:
         ScreenSettings.check({"model": "eyes", "base_url": UNUSED_URL} | values)
     assert KEY not in str(caught.value)
+
+
+def test_the_rate_limit_counts_retries(monkeypatch):
+    waits = []
+    monkeypatch.setattr(screen, "time", SimpleNamespace(monotonic=lambda: 0, sleep=waits.append))
+    with vlm_server([error(429), "huh", "single"]) as server:
+        assert ask(server.url, requests_per_minute=30) == "single"
+    assert waits == [0, 2, 2]

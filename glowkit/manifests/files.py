@@ -1,0 +1,112 @@
+"""Files in a folder or an object store. Each one appears whole or not at all."""
+
+import os
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+import fsspec
+import pyarrow.parquet as pq
+
+from glowkit.errors import GlowkitError
+
+PARTIAL_SUFFIX = ".partial"
+
+
+def is_url(location: str) -> bool:
+    return "://" in location
+
+
+def absolute(location: str | Path) -> str:
+    """A URL as it is, or a path that means the same in any working directory."""
+    text = str(location).removeprefix("file://")
+    return text.rstrip("/") if is_url(text) else str(Path(text).expanduser().absolute())
+
+
+def filesystem(location: str) -> tuple[fsspec.AbstractFileSystem, str]:
+    if not is_url(location):
+        return fsspec.filesystem("file"), location
+    try:
+        # Other machines write here too, so a remembered listing would be stale.
+        return fsspec.url_to_fs(location, use_listings_cache=False)
+    except (ImportError, ValueError) as error:
+        raise GlowkitError(f"cannot use {location.partition('://')[0]}:// URLs: {error}") from error
+
+
+def exists(location: str) -> bool:
+    system, path = filesystem(location)
+    return system.exists(path)
+
+
+def read_bytes(location: str) -> bytes:
+    system, path = filesystem(location)
+    return system.cat_file(path)
+
+
+def names_in(folder: str) -> list[str]:
+    system, path = filesystem(folder)
+    try:
+        return sorted(entry.rstrip("/").rpartition("/")[2] for entry in system.ls(path, False))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def remove(location: str) -> None:
+    system, path = filesystem(location)
+    with suppress(FileNotFoundError):
+        system.rm_file(path)
+
+
+def remove_partials(folder: str) -> None:
+    """Those that a killed writer left."""
+    for name in names_in(folder):
+        if name.startswith(".") and name.endswith(PARTIAL_SUFFIX):
+            remove(f"{folder}/{name}")
+
+
+@contextmanager
+def parquet(location: str) -> Iterator[pq.ParquetFile]:
+    system, path = filesystem(location)
+    # Arrow asks for exactly the ranges that it needs; reading ahead would fetch other assets.
+    with system.open(path, "rb", cache_type="none") as file:
+        yield pq.ParquetFile(file, pre_buffer=is_url(location))
+
+
+@contextmanager
+def writing(location: str) -> Iterator[IO[bytes]]:
+    try:
+        with _uploading(location) if is_url(location) else _replacing(Path(location)) as file:
+            yield file
+    except OSError as error:
+        raise GlowkitError(f"cannot write {location}: {error.strerror or error}") from error
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[IO[bytes]]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # Parquet readers pass over names that start with a dot.
+    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def _uploading(location: str) -> Iterator[IO[bytes]]:
+    """By way of a local file, because fsspec commits a remote one even if writing it failed."""
+    system, path = filesystem(location)
+    with tempfile.NamedTemporaryFile() as file:
+        yield file
+        file.flush()
+        try:
+            system.put_file(file.name, path)
+        except Exception as error:  # Each store's client has errors of its own.
+            raise OSError(str(error)) from error

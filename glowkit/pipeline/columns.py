@@ -1,0 +1,75 @@
+"""Sources, measurements and verdicts, as columns of the manifest."""
+
+from glowkit.curation_stages.luminous import LuminousArea, LuminousSettings
+from glowkit.curation_stages.verdicts import STAGES, Rejection
+from glowkit.formats.outline import Credit, Outline
+from glowkit.manifests.schemas import Row
+from glowkit.pipeline.sources.source import Source
+from glowkit.rendering.jobs import Inspection
+
+
+def of_source(source: Source) -> Row:
+    return {
+        "asset_id": source.asset_id,
+        "source_uri": source.uri,
+        "source_root": source.root,
+        "origin": source.origin,
+        "file_type": source.file_type,
+        "stage": STAGES[0],
+        "worker_seconds": 0.0,
+        "valid_strengths": [],
+        "reference_views": [],
+        "tags": [],
+        "categories": [],
+    } | {key: value for key, value in (source.metadata or {}).items() if value}
+
+
+def add_credit(row: Row, credit: Credit) -> None:
+    """An index knows better than the file does."""
+    for key, value in vars(credit).items():
+        row[key] = row.get(key) or value
+
+
+def of_rejection(rejection: Rejection) -> Row:
+    return {
+        "status": "rejected",
+        "stage": rejection.stage,
+        "reason": rejection.reason,
+        "detail": rejection.detail,
+        "valid_strengths": [],
+        "reference_views": [],
+    }
+
+
+def of_outline(outline: Outline) -> Row:
+    materials = outline.materials
+    return {
+        "vertex_count": outline.vertex_count,
+        "triangle_count": outline.triangle_count,
+        "material_count": len(materials),
+        "emission_peak": outline.emission_peak,
+        "has_emission_map": any(m.has_emission_map and m.emission_peak > 0 for m in materials),
+        "has_metallic_roughness_map": any(m.has_metallic_roughness_map for m in materials),
+    }
+
+
+def of_inspection(inspection: Inspection) -> Row:
+    row = of_outline(inspection.outline) | {
+        "dropped_triangle_count": inspection.dropped_triangle_count,
+        "texture_entropy": inspection.texture_entropy,
+        "emission_base_color_difference": inspection.emission_base_color_difference,
+        "shape_descriptor": inspection.shape_descriptor,
+    }
+    if clusters := inspection.clusters:
+        row.update(cluster_gap=clusters.gap, largest_piece_share=clusters.largest_piece_share)
+    return row
+
+
+def of_luminous_area(area: LuminousArea, settings: LuminousSettings) -> Row:
+    ratios = area.ratios(settings)
+    return {
+        "coverage": area.coverage,
+        "luminous_ratios": ratios.tolist(),
+        "peak_luminous_ratio": float(ratios[0].max()),
+        "luminous_resolution": area.resolution,
+    }

@@ -1,0 +1,135 @@
+"""Get each measurement from the journal, or else from the stage's actors."""
+
+from collections.abc import Awaitable, Callable, Sequence
+
+from glowkit.curation_stages import luminous, screen
+from glowkit.errors import AssetError
+from glowkit.manifests.folder import StoredRender
+from glowkit.manifests.schemas import Row
+from glowkit.manifests.store import RenderStore
+from glowkit.pipeline.journal import Journal, hash_of, key_of
+from glowkit.pipeline.outcomes import Identity, Inspected, Measurement, Outcome, Rendered
+from glowkit.pipeline.settings import CurationSettings
+from glowkit.pipeline.sources.source import Source
+from glowkit.pipeline.workers import Workers
+from glowkit.rendering.jobs import Inspection, RenderPlan
+
+
+class Measurer:
+    """A key holds all that its measurement depends on, and no threshold that only judges it.
+
+    Each method adds what the measurement cost, whenever that was, to the row's `worker_seconds`.
+    """
+
+    def __init__(
+        self, settings: CurationSettings, workers: Workers, journal: Journal, store: RenderStore
+    ) -> None:
+        self._settings, self._workers = settings, workers
+        self._journal, self._store = journal, store
+        self._rendered: set[str] = set()
+
+    async def headers(self, sources: Sequence[Source]) -> list[Outcome]:
+        keys = [key_of("header", source.uri, source.stamp) for source in sources]
+        known = {key: self._journal.get(key) for key in keys}
+        unknown = {key: source for key, source in zip(keys, sources, strict=True) if not known[key]}
+        fresh = dict(zip(unknown, await self._read_headers([*unknown.values()]), strict=True))
+        for key, outcome in fresh.items():
+            self._journal.put(key, outcome)
+        return [known[key] or fresh[key] for key in keys]
+
+    async def identity(self, source: Source, row: Row) -> Identity:
+        return await self._get(
+            Identity,
+            key_of("identity", source.uri, source.stamp, source.sha256),
+            lambda: self._workers.coarse.call("identify", source),
+            row,
+            is_current=lambda found: source.is_remote or found.side_files.are_unchanged(),
+        )
+
+    async def inspection(self, source: Source, content: str | None, row: Row) -> Inspection:
+        """Without a content hash, it holds only for this source and its present side files."""
+        about = content or (source.uri, source.sha256)
+        inspected = await self._get(
+            Inspected,
+            key_of("inspection", about, self._settings.limits.texture_pixels),
+            lambda: self._workers.emission.call("inspect", source),
+            row,
+            is_current=lambda found: (
+                bool(content) or source.is_remote or found.side_files.are_unchanged()
+            ),
+        )
+        return inspected.inspection
+
+    async def render(self, source: Source, content: str, plan: RenderPlan, row: Row) -> Rendered:
+        render_hash = hash_of(content, plan)
+        rendered = await self._get(
+            Rendered,
+            key_of("render", render_hash),
+            lambda: self._workers.render.call(
+                "render",
+                source,
+                plan,
+                int(content, 16),
+                self._settings.render.device,
+                self._workers.render_threads,
+                self._store.locate(render_hash),
+            ),
+            row,
+            is_current=lambda _: self._store.had(render_hash) or render_hash in self._rendered,
+        )
+        self._rendered.add(render_hash)
+        return rendered
+
+    async def luminous_area(
+        self, content: str, plan: RenderPlan, row: Row
+    ) -> luminous.LuminousArea:
+        threshold = self._settings.luminous.threshold
+        return await self._get(
+            luminous.LuminousArea,
+            key_of("luminous", content, plan, threshold),
+            lambda: self._workers.luminous.call("measure", self._stored(content, plan), threshold),
+            row,
+        )
+
+    async def vlm_answer(self, source: Source, content: str, row: Row) -> screen.VlmAnswer:
+        await self.render(source, content, screen.PREVIEW_PLAN, row)
+        answer = await self._get(
+            screen.VlmAnswer,
+            key_of("vlm", content, self._settings.screen.model, screen.QUESTION),
+            lambda: self._workers.screen.call("ask", self._stored(content, screen.PREVIEW_PLAN)),
+            {"worker_seconds": 0},  # Waiting for an answer holds no core.
+        )
+        self._journal.save()  # It was paid for.
+        return answer
+
+    def _stored(self, content: str, plan: RenderPlan) -> StoredRender:
+        return self._store.locate(hash_of(content, plan))
+
+    async def _get(
+        self,
+        kind: type[Measurement],
+        key: str,
+        measure: Callable[[], Awaitable[Outcome]],
+        row: Row,
+        is_current: Callable[[Measurement], bool] = lambda _: True,
+    ) -> Measurement:
+        outcome = self._journal.get(key)
+        if not outcome or not (outcome.failure or is_current(outcome.unwrap(kind))):
+            outcome = await measure()
+            self._journal.put(key, outcome)
+        row["worker_seconds"] += outcome.seconds
+        return outcome.unwrap(kind)
+
+    async def _read_headers(self, sources: Sequence[Source]) -> list[Outcome]:
+        if not sources:
+            return []
+        try:
+            return await self._workers.coarse.call("read_headers", sources)
+        except AssetError as error:
+            if len(sources) == 1:
+                return [Outcome(error.detail, error.reason, 0, worth_keeping=False)]
+        # One file brought the whole batch down: find it, in turn so that it harms no other.
+        middle = len(sources) // 2
+        return await self._read_headers(sources[:middle]) + await self._read_headers(
+            sources[middle:]
+        )

@@ -1,0 +1,171 @@
+"""Turn SOURCE arguments into a stream of assets."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote, urljoin
+
+from glowkit.errors import AssetError, GlowkitError
+from glowkit.formats.asset_file import SUFFIXES, AssetFile
+from glowkit.manifests import files
+from glowkit.manifests.schemas import Row
+from glowkit.pipeline.sources import objaverse_xl
+from glowkit.pipeline.sources.lists import LIST_SUFFIXES, Listed, read_list
+from glowkit.pipeline.sources.objaverse import REPOSITORY, Objaverse, uid_in
+from glowkit.pipeline.sources.source import METADATA, Source, is_http, url_path, without_keys
+from glowkit.pipeline.sources.transfer import Transfer
+
+
+class Catalogue:
+    def __init__(self, transfer: Transfer) -> None:
+        self._transfer = transfer
+        self.objaverse = Objaverse(transfer)
+
+    def expand(self, name: str | Path) -> Iterator[Source]:
+        """A `Path` is always a path, even one called "objaverse"."""
+        found = False
+        for source in self._expand(name):
+            found = True
+            yield source
+        if not found:
+            raise GlowkitError(f"{without_keys(str(name))} holds no assets")
+
+    def recall(self, row: Row) -> Source:
+        """The source of a row in an earlier manifest."""
+        uri, origin = row["source_uri"], row["origin"]
+        if origin == "file":
+            source = Source.of_path(uri, row["source_root"])
+        elif origin == "url":
+            source = Source.of_url(uri, row["source_root"])
+        elif origin == "objaverse" and row["source_root"]:
+            folder = row["source_root"].partition(f"{REPOSITORY}/")[2]
+            source = self.objaverse.source_in(folder, row["asset_id"])
+        elif origin == "objaverse":
+            source = Source(uri, row["asset_id"], origin, "", "", row["file_type"])
+        else:
+            indexed = {"fileIdentifier": uri, "fileType": row["file_type"]}
+            source = objaverse_xl.site_source(origin, indexed, self.objaverse)
+        return source._replace(
+            uri=uri, asset_id=row["asset_id"], metadata={key: row[key] for key in METADATA}
+        )
+
+    def _expand(self, name: str | Path) -> Iterator[Source]:
+        keyword, _, sites = name.lower().partition(":") if isinstance(name, str) else ("", "", "")
+        location = _tidy(str(name))
+        if keyword == "objaverse" and not sites:
+            yield from self.objaverse
+        elif keyword == "objaverse-xl":
+            chosen = sites.split(",") if sites else objaverse_xl.SITES
+            yield from objaverse_xl.list_sites(chosen, self._transfer, self.objaverse)
+        elif PurePosixPath(url_path(location)).suffix.lower() in LIST_SUFFIXES:
+            yield from self._expand_list(location)
+        elif is_http(location):
+            uid = uid_in(location)
+            yield self.objaverse.source(uid) if uid else Source.of_url(location)
+        elif files.is_url(location):
+            yield from _walk_store(location)
+        elif (path := Path(location).expanduser()).is_dir():
+            yield from _walk_folder(str(path.resolve()))
+        elif path.is_file():
+            yield _single_file(path, path.parent)
+        else:
+            raise GlowkitError(f"{name} is not a file, a folder, a URL, objaverse or objaverse-xl")
+
+    def _expand_list(self, location: str) -> Iterator[Source]:
+        name = without_keys(location)
+        with tempfile.TemporaryDirectory() as scratch:
+            path = Path(location).expanduser()
+            if files.is_url(location):
+                path = Path(scratch, PurePosixPath(url_path(location)).name)
+                try:
+                    self._transfer.download(location, path)
+                except AssetError as error:
+                    raise GlowkitError(f"cannot download {name}: {error.detail}") from None
+            for listed in read_list(path, name):
+                source = self._listed_source(listed, location)
+                metadata = {key: listed[key] for key in METADATA if _fits(key, listed.get(key))}
+                yield source._replace(sha256=listed.get("sha256") or None, metadata=metadata)
+
+    def _listed_source(self, listed: Listed, list_location: str) -> Source:
+        entry = _tidy(listed["entry"])
+        if uid := uid_in(entry):
+            return self.objaverse.source(uid)
+        site = str(listed.get("source") or listed.get("origin")).lower()
+        if entry.startswith("https://github.com/") and "/blob/" in entry:
+            site = "github"
+        if site in objaverse_xl.SITES and is_http(entry):
+            indexed = {"fileIdentifier": entry, "fileType": listed.get("filetype")}
+            return objaverse_xl.site_source(site, indexed, self.objaverse)
+        if files.is_url(list_location) and (
+            not files.is_url(entry) or "://" not in listed["entry"]
+        ):
+            folder = list_location.rpartition("/")[0]
+            entry = urljoin(list_location, entry) if is_http(folder) else f"{folder}/{entry}"
+        if files.is_url(entry):
+            return Source.of_url(entry)
+        # A relative path starts at the list; failing that, where the command was run.
+        folder_of_list = Path(list_location).expanduser().parent
+        path = Path(entry.replace("\\", "/")).expanduser()
+        if not (folder_of_list / path).exists() and path.exists():
+            return _single_file(path, path.parent)
+        return _single_file(folder_of_list / path, folder_of_list)
+
+
+def _fits(key: str, value: object) -> bool:
+    return bool(value) and isinstance(value, list if key in ("tags", "categories") else str)
+
+
+def _tidy(location: str) -> str:
+    scheme, separator, rest = location.partition("://")
+    if scheme.lower() == "file" and separator:
+        return unquote(rest)
+    return scheme.lower() + separator + rest if separator else location
+
+
+def _single_file(path: Path, root: Path) -> Source:
+    path, root = path.parent.resolve() / path.name, root.resolve()
+    if root not in path.parents:
+        root = path.parent
+    if not path.exists():
+        # A list written on Windows or macOS need not match the files' letter case.
+        relative = str(path.relative_to(root))
+        found = AssetFile(root / path.name, root).find(relative)
+        path = found if found and str(found).casefold() == str(path).casefold() else path
+    return Source.of_path(str(path), str(root))
+
+
+def _is_asset(name: str) -> bool:
+    """Hidden names are not assets: macOS leaves a "._" file beside each one that it copies."""
+    return not name.startswith(".") and f".{name.rpartition('.')[2].lower()}" in SUFFIXES
+
+
+def _walk_folder(root: str) -> Iterator[Source]:
+    def refuse(error: OSError) -> None:
+        raise GlowkitError(f"cannot list {error.filename}: {error.strerror}")
+
+    visited = set()
+    for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
+        if (real := os.path.realpath(folder)) in visited:
+            subfolders.clear()
+            continue
+        visited.add(real)
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        # A linked folder's assets keep their side files there, outside the root.
+        home = root if Path(real).is_relative_to(root) else folder
+        yield from (Source.of_path(f"{folder}/{name}", home) for name in names if _is_asset(name))
+
+
+def _walk_store(url: str) -> Iterator[Source]:
+    url = url.rstrip("/")
+    system, root = files.filesystem(url)
+    try:
+        found = system.find(root, detail=True)
+    except Exception as error:  # Each store's client has errors of its own.
+        raise GlowkitError(f"cannot list {without_keys(url)}: {type(error).__name__}") from None
+    for path, details in found.items():
+        stamp = " ".join(str(details.get(key)) for key in ("size", "ETag", "etag", "mtime"))
+        if path == root:
+            yield Source.of_url(url, stamp=stamp)
+        elif _is_asset(path.rpartition("/")[2]):
+            yield Source.of_url(url + path.removeprefix(root), without_keys(url), stamp)

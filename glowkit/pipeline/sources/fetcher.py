@@ -1,0 +1,112 @@
+"""Bring a source to this machine: only its header if that will do, and side files on demand."""
+
+import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+from typing import BinaryIO
+from urllib.parse import quote, urlsplit
+
+from glowkit.errors import AssetError, UnavailableError
+from glowkit.formats.asset_file import TEXTURE_FOLDERS, AssetFile, file_sha256
+from glowkit.formats.gltf_document import glb_json_end
+from glowkit.pipeline.sources import objaverse
+from glowkit.pipeline.sources.download_cache import DownloadCache
+from glowkit.pipeline.sources.source import Source, id_of, is_http, stamp_of, url_path, without_keys
+from glowkit.pipeline.sources.transfer import AbsentError, Transfer
+
+# Holds the JSON of most GLBs, so one request is enough.
+FIRST_READ_BYTES = 16_384
+
+
+@dataclass(frozen=True)
+class MirroredAsset(AssetFile):
+    """`root` mirrors `root_url`, and a side file is downloaded when something first names it."""
+
+    root_url: str
+    transfer: Transfer
+
+    def find(self, reference: str, beside: Path | None = None) -> Path | None:
+        folder = (beside or self.path).parent
+        guesses = (f"{textures}/{PureWindowsPath(reference).name}" for textures in TEXTURE_FOLDERS)
+        exact = [] if ":" in reference else [reference.replace("\\", "/")]
+        for relative in (*exact, *guesses):
+            path = Path(os.path.normpath(folder / relative))
+            if "\0" in relative or self.root not in path.parents:
+                continue
+            with suppress(AbsentError):
+                if not path.is_file():
+                    key = path.relative_to(self.root).as_posix()
+                    key = quote(os.fsencode(key)) if is_http(self.root_url) else key
+                    self.transfer.download(f"{self.root_url}/{key}", path)
+                return path
+        return None
+
+
+@dataclass(frozen=True)
+class Fetcher:
+    transfer: Transfer
+    run_id: str
+
+    @property
+    def cache(self) -> DownloadCache:
+        return DownloadCache(self.transfer.settings, self.run_id)
+
+    @contextmanager
+    def whole(self, source: Source) -> Iterator[AssetFile]:
+        if local := self._local(source, check_hash=True):
+            yield local
+            return
+        with self.cache.entry(id_of(source.uri)) as folder:
+            below_root = url_path(source.location).removeprefix(url_path(source.root)).strip("/")
+            path = Path(os.path.normpath(folder / below_root))
+            if folder not in path.parents:
+                raise AssetError("download_failed", "the URL leads out of its own folder")
+            # An index can name a type that the URL does not end in.
+            if path.suffix.lower() != source.file_type:
+                path = path.with_name(path.name + source.file_type)
+            if not path.exists():
+                self.transfer.download(source.location, path, source.sha256)
+            yield MirroredAsset(path, folder, _root_url(source), self.transfer)
+
+    @contextmanager
+    def header(self, source: Source) -> Iterator[tuple[BinaryIO, int]]:
+        """A stream that reaches at least to the end of a glTF's JSON, and the file's size."""
+        local = self._local(source, check_hash=False)
+        if not local and source.file_type == ".glb":
+            start, size = self.transfer.read_start(source.location, FIRST_READ_BYTES)
+            self.transfer.limits.enforce("file_bytes", size or 0)
+            if size is not None and (end := glb_json_end(start)):
+                if len(start) < end <= size:
+                    start, _ = self.transfer.read_start(source.location, end)
+                yield io.BytesIO(start), size
+                return
+        whole = nullcontext(local) if local else self.whole(source)
+        with whole as asset, asset.path.open("rb") as file:
+            yield file, os.fstat(file.fileno()).st_size
+
+    def _local(self, source: Source, *, check_hash: bool) -> AssetFile | None:
+        if not source.is_remote:
+            if not (path := Path(source.location)).is_file():
+                raise UnavailableError("unreadable", "there is no such file")
+            if stamp_of(path) != source.stamp:
+                raise UnavailableError("unreadable", "the file changed during the run")
+            return AssetFile(path, Path(source.root))
+        if source.origin != "objaverse":
+            return None
+        if not source.location:
+            raise AssetError("download_failed", "the uid is not in Objaverse's index")
+        path = objaverse.cached_copy(source, self.transfer.settings)
+        if not path.is_file() or (check_hash and source.sha256 not in (None, file_sha256(path))):
+            return None
+        return AssetFile(path, path.parent)
+
+
+def _root_url(source: Source) -> str:
+    """`source.root` is stored, so it lacks the password that side files need as well."""
+    if source.location.startswith(source.root):
+        return source.root
+    host = urlsplit(source.location).netloc
+    return source.root.replace(urlsplit(without_keys(source.location)).netloc, host, 1)

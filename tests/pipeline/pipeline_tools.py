@@ -1,0 +1,111 @@
+"""Helpers for running the command, and for comparing what it writes."""
+
+import json
+import os
+import struct
+import subprocess
+import sys
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+import psutil
+
+import glowkit
+from glowkit.formats.gltf_document import GltfDocument
+
+QUICK = {"render": {"resolution": 24, "samples": 2}}
+QUICK_FLAGS = ["--set", "render.resolution=24", "--set", "render.samples=2"]
+
+
+class Command:
+    """`glowkit curate` in a process group of its own. Its descendants can be found even orphaned."""
+
+    def __init__(self, *arguments, log):
+        self._mark = uuid.uuid4().hex
+        self._log = Path(log)
+        environment = {key: value for key, value in os.environ.items() if key != "RAY_ADDRESS"}
+        with self._log.open("w") as file:
+            self.process = psutil.Popen(
+                [sys.executable, "-m", "glowkit", "curate", *map(str, arguments), *QUICK_FLAGS],
+                env=environment | {"GLOWKIT_TEST_MARK": self._mark, "SPT_NOENV": "1"},
+                stdout=file,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+
+    @property
+    def output(self):
+        return self._log.read_text()
+
+    def processes(self, named=""):
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                is_ours = process.environ().get("GLOWKIT_TEST_MARK") == self._mark
+                if is_ours and named in " ".join(process.cmdline()):
+                    found.append(process)
+        return found
+
+    def finish(self):
+        """The exit code, once nothing that the run started is left."""
+        code = self.process.wait(600)
+        wait_until(lambda: not self.processes(), 60)
+        return code
+
+
+def wait_until(condition, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return result
+
+
+def rows_by_name(dataset):
+    rows = dataset.manifest.astype(object).where(dataset.manifest.notna(), None).to_dict("records")
+    return {row["source_uri"].rpartition("/")[2]: row for row in rows}
+
+
+def verdicts(dataset):
+    return {name: row["reason"] or row["status"] for name, row in rows_by_name(dataset).items()}
+
+
+def assert_same_dataset(folder, expected, ignore=()):
+    """The same manifest, timings aside, and shards that hold exactly its accepted assets."""
+    dataset = glowkit.open_dataset(folder)
+    dropped = [name for name in dataset.manifest if name.endswith("_seconds") or name in ignore]
+    pd.testing.assert_frame_equal(
+        dataset.manifest.drop(columns=dropped), expected.manifest.drop(columns=dropped)
+    )
+    views = pd.read_parquet(f"{folder}/views", columns=["asset_id"])["asset_id"]
+    assert views.value_counts().to_dict() == dict.fromkeys(dataset, 10)
+    for asset in dataset.values():
+        assert asset.views["front"].reference("point", 2).max() > 0
+        assert len(asset.mesh.faces) == asset.record["triangle_count"]
+
+
+def edit_glb(source, target, edit):
+    document = GltfDocument.read(Path(source))
+    edit(document.json)
+    text = json.dumps(document.json).encode()
+    text += b" " * (-len(text) % 4)
+    binary = Path(source).read_bytes()[document.binary_offset :]
+    header = struct.pack("<4sIII4s", b"glTF", 2, 20 + len(text) + len(binary), len(text), b"JSON")
+    Path(target).parent.mkdir(parents=True, exist_ok=True)
+    Path(target).write_bytes(header + text + binary)
+    return target
+
+
+def glb_as_gltf(source, target, buffer_uri):
+    """A .gltf whose buffer is a side file."""
+    document = GltfDocument.read(Path(source))
+    document.json["buffers"][0]["uri"] = buffer_uri
+    buffer = Path(os.path.normpath(target.parent / buffer_uri))
+    for path in (target, buffer):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    buffer.write_bytes(Path(source).read_bytes()[document.binary_offset + 8 :])
+    target.write_text(json.dumps(document.json))
+    return target

@@ -1,0 +1,77 @@
+"""Verdicts on files that this project did not make."""
+
+import csv
+
+import numpy as np
+import pytest
+
+import glowkit
+
+
+def curate_listed(folder, table, out, resolution, samples):
+    """The dataset, and each row of `table` with its manifest row."""
+    settings = {"render": {"resolution": resolution, "samples": samples}}
+    dataset = glowkit.curate(folder, out, settings, progress=False)
+    rows = dataset.manifest.fillna({"reason": ""}).set_index("source_uri")
+    with (folder / table).open(encoding="utf-8") as file:
+        listed = {row["name"]: row for row in csv.DictReader(file)}
+    assert len(rows) == len(listed)
+    return dataset, {n: (row, rows.loc[str(folder / row["file"])]) for n, row in listed.items()}
+
+
+@pytest.fixture(scope="module")
+def cases(shared, tmp_path_factory):
+    return curate_listed(shared / "cases", "expected.csv", tmp_path_factory.mktemp("cases"), 48, 2)
+
+
+@pytest.fixture(scope="module")
+def assets(shared, tmp_path_factory):
+    return curate_listed(shared / "assets", "index.csv", tmp_path_factory.mktemp("assets"), 96, 2)
+
+
+def test_every_case_gets_its_status_and_reason(cases):
+    found = {name: (row["status"], row["reason"]) for name, (_, row) in cases[1].items()}
+    assert found == {name: (row["status"], row["reason"]) for name, (row, _) in cases[1].items()}
+
+
+def test_cases_have_the_maps_of_the_one_they_vary(cases):
+    dataset, rows = cases
+    pairs = [(name, row["same_maps_as"]) for name, (row, _) in rows.items() if row["same_maps_as"]]
+    assert pairs
+    for pair in pairs:
+        one, other = (dataset[rows[name][1]["asset_id"]].views for name in pair)
+        for view in one:
+            for kind in ("albedo", "emission", "normal", "position", "mask"):
+                difference = np.abs(getattr(one[view], kind) - getattr(other[view], kind))
+                assert difference.max() < 2.5 / 255, (pair, view, kind)
+
+
+def test_real_assets_get_their_expected_verdicts(assets):
+    rows = assets[1]
+    found = {name: row["status"] for name, (listed, row) in rows.items() if listed["expected"]}
+    assert found == {name: rows[name][0]["expected"] for name in found}
+    assert not [name for name, (_, row) in rows.items() if row["status"] == "failed"]
+
+
+def test_twins_share_a_fingerprint_and_others_do_not(assets):
+    by_fingerprint = {}
+    for name, (listed, row) in assets[1].items():
+        if isinstance(row["geometry_fingerprint"], str):
+            by_fingerprint.setdefault(row["geometry_fingerprint"], []).append(
+                listed["twin_of"] or name
+            )
+    emissive = [
+        group
+        for group in by_fingerprint.values()
+        if assets[1][group[0]][0]["emission_map"] == "true"
+    ]
+    assert all(len(set(group)) == 1 for group in emissive)
+    twins = {listed["twin_of"] for listed, _ in assets[1].values()} - {""}
+    assert {group[0] for group in emissive if len(group) > 1} == twins
+
+
+def test_every_accepted_asset_fills_its_frame(assets):
+    for asset in assets[0].values():
+        masks = np.stack([view.mask for view in asset.views.values()]) > 0
+        spans = [np.ptp(np.flatnonzero(mask.any(axis))) for mask in masks for axis in (0, 1)]
+        assert 0.6 * 96 < max(spans) < 96, asset

@@ -1,0 +1,14 @@
+"""Runs a two-node Ray cluster on loopback. Each line on its input kills the worker node."""
+
+import sys
+
+from ray.cluster_utils import Cluster
+
+options = {"num_cpus": 1, "object_store_memory": 128 * 2**20, "resources": {"TPU": 0}}
+head = {"include_dashboard": True, "dashboard_port": int(sys.argv[1]), "temp_dir": sys.argv[2]}
+cluster = Cluster(initialize_head=True, head_node_args=options | head)
+worker = cluster.add_node(**options)
+print("ready", worker.all_processes["raylet"][0].process.pid, flush=True)
+for _ in sys.stdin:
+    cluster.remove_node(worker, allow_graceful=False)
+cluster.shutdown()
