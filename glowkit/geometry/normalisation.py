@@ -11,6 +11,10 @@ THINNEST_TRIANGLE = 1e-6
 STRAY_AREA_SHARE = 0.02
 STRAY_DISTANCE_RATIO = 2.0
 GROUND_SIZE_RATIO = 8.0
+# Beside so wide a floor the rest is a few pixels, so even a slab or a glowing material is ground.
+VAST_GROUND_SIZE_RATIO = 100.0
+# Blender's importers put a non-finite vertex at the origin. Out here, its faces fail `has_area`.
+OUT_OF_REACH = 1e15
 
 
 def normalising_transform(vertices: Floats) -> Floats:
@@ -33,32 +37,24 @@ def has_area(triangles: Floats) -> Flags:
 def is_on_floor(triangles: Floats) -> Flags:
     """Level triangles near the bottom: things sink a little into the floor that they stand on."""
     heights = triangles[..., 1]
-    level = np.ptp(heights, axis=1) <= 1e-5 * np.ptp(triangles[:, 0], axis=0).max()
-    return level & (heights[:, 0] <= heights.min() + 0.1 * np.ptp(heights))
+    return _is_level(triangles) & (heights[:, 0] <= heights.min() + 0.1 * np.ptp(heights))
 
 
 def is_ground(triangles: Floats, glows: Flags) -> Flags:
-    """A level, unglowing sheet under everything else, and many times as wide."""
-    low, high = triangles.min(axis=1), triangles.max(axis=1)
-    width = (high.max(axis=0) - low.min(axis=0)).max()
-    on_floor = is_on_floor(triangles)
-    if on_floor.all():
-        return ~on_floor
-    body_low, body_high = low[~on_floor].min(axis=0), high[~on_floor].max(axis=0)
-    body_size = (body_high - body_low).max()
-    # The object's own underside lies on the floor too, but within its outline.
-    overhang = np.maximum(body_low - low, high - body_high)[:, [0, 2]].max(axis=1)
-    ground = on_floor & (overhang > 0.01 * body_size)
-    if width < GROUND_SIZE_RATIO * body_size or glows[ground].any():
-        return np.zeros_like(ground)
-    return ground
+    """A level sheet or slab under everything else, and many times as wide."""
+    sheet = _around_body(triangles, is_on_floor(triangles), GROUND_SIZE_RATIO)
+    if sheet.any() and not glows[sheet].any():
+        return sheet
+    vast = _around_body(triangles, _is_in_slab(triangles), VAST_GROUND_SIZE_RATIO)
+    holds_all_the_glow = glows[vast].any() and not glows[~vast].any()
+    return np.zeros_like(vast) if holds_all_the_glow else vast
 
 
 def is_stray(triangles: Floats) -> Flags:
     """Specks that lie beyond an empty shell around the rest and hold almost none of the area."""
     areas = triangle_areas(triangles)
     centres = triangles.mean(axis=1)
-    middle = [_weighted_median(centres[:, axis], areas) for axis in range(3)]
+    middle = [_weighted_quantile(centres[:, axis], areas, 0.5) for axis in range(3)]
     distances = np.linalg.norm(triangles - middle, axis=2)
     order = np.argsort(distances.min(axis=1))
     nearest = distances.min(axis=1)[order]
@@ -81,10 +77,42 @@ def object_faces(triangles: Floats, visible: Flags, glows: Flags) -> Flags:
         kept &= visible
     if kept.any():
         kept[kept] = ~is_stray(triangles[kept])
-        kept[kept] = ~is_ground(triangles[kept], glows[kept])
+        if (ground := is_ground(triangles[kept], glows[kept])).any():
+            kept[kept] = ~ground
+            # Specks above a floor are within its reach, and show as stray only once it is gone.
+            kept[kept] = ~is_stray(triangles[kept])
     return kept
 
 
-def _weighted_median(values: Floats, weights: Floats) -> float:
+def _is_level(triangles: Floats) -> Flags:
+    return np.ptp(triangles[..., 1], axis=1) <= 1e-5 * np.ptp(triangles[:, 0], axis=0).max()
+
+
+def _is_in_slab(triangles: Floats) -> Flags:
+    """Triangles no higher than the main level surface, if what lies below that is thin."""
+    heights, level = triangles[..., 1], _is_level(triangles)
+    if not level.any():
+        return level
+    # A slab's underside has half of the level area, and its top the other half.
+    top = _weighted_quantile(heights[level, 0], triangle_areas(triangles[level]), 0.75)
+    width = np.ptp(triangles[:, 0], axis=0).max()
+    return (heights.max(axis=1) <= top + 1e-5 * width) & (top - heights.min() < 0.05 * width)
+
+
+def _around_body(triangles: Floats, floor: Flags, size_ratio: float) -> Flags:
+    """The `floor` triangles that reach beyond the rest, if they span `size_ratio` times as far."""
+    if floor.all() or not floor.any():
+        return np.zeros_like(floor)
+    body = triangles[~floor]
+    body = body[~is_stray(body)].reshape(-1, 3)
+    body_size = np.ptp(body, axis=0).max()
+    if np.ptp(triangles[floor].reshape(-1, 3), axis=0).max() < size_ratio * body_size:
+        return np.zeros_like(floor)
+    # The object's own underside lies on the floor too, but within its outline.
+    overhang = np.maximum(body.min(axis=0) - triangles, triangles - body.max(axis=0))
+    return floor & (overhang[..., [0, 2]].max(axis=(1, 2)) > 0.01 * body_size)
+
+
+def _weighted_quantile(values: Floats, weights: Floats, share: float) -> float:
     order = np.argsort(values)
-    return float(values[order][np.searchsorted(np.cumsum(weights[order]), weights.sum() / 2)])
+    return float(values[order][np.searchsorted(np.cumsum(weights[order]), weights.sum() * share)])
