@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+import re
+import tempfile
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,6 +16,10 @@ USD_SUFFIXES = frozenset({".usd", ".usda", ".usdc", ".usdz"})
 SUFFIXES = GLTF_SUFFIXES | USD_SUFFIXES | {".obj", ".fbx", ".dae", ".blend", ".ply", ".stl"}
 # Where artists keep textures when the stored path is one from their own machine.
 TEXTURE_FOLDERS = (".", "textures", "../textures")
+LONGEST_ENDING = 4
+# In the path of a tiled image, this stands for each tile's number.
+TILE_MARK = "<UDIM>"
+TILE_NUMBERS = range(1001, 1101)
 
 
 @dataclass(frozen=True)
@@ -42,13 +48,53 @@ class AssetFile:
         referrer = beside or self.path
         relative = Path(reference.replace("\\", "/"))
         name = PureWindowsPath(reference).name
-        for folder in (referrer.parent, referrer.resolve().parent):
-            guesses = (folder / textures / name for textures in TEXTURE_FOLDERS)
-            for candidate in (folder / relative, *guesses):
-                found = _ignoring_case(Path(os.path.normpath(candidate)))
+        # A path from another machine often ends with the folders that travelled with the asset.
+        endings = [Path(*relative.parts[-count:]) for count in range(LONGEST_ENDING, 1, -1)]
+        guesses = [relative, *endings, *(Path(textures, name) for textures in TEXTURE_FOLDERS)]
+        for folder in dict.fromkeys((referrer.parent, referrer.resolve().parent)):
+            for guess in dict.fromkeys(guesses):
+                found = _ignoring_case(Path(os.path.normpath(folder / guess)))
                 if found and found.is_file() and self.may_read(found):
                     return found
         return None
+
+
+class Staging:
+    """A scratch folder of links to an asset's side files.
+
+    Importers are given these, so they never follow a path that the asset wrote.
+    """
+
+    def __init__(self, asset: AssetFile, folder: Path) -> None:
+        self.asset, self.folder = asset, folder
+        self.side_files: list[Path | None] = []  # None for each that was not found
+
+    def link(self, reference: str, beside: Path | None = None) -> Path:
+        """A link to what `AssetFile.find` finds. See `stand_in` for when that is nothing."""
+        if TILE_MARK not in reference:
+            self.side_files.append(self.asset.find(reference, beside))
+            return self.stand_in(reference, self.side_files[-1])
+        pattern = self.new_path(reference)
+        self.side_files.append(None)  # for the tiles that are absent
+        for number in TILE_NUMBERS:
+            if found := self.asset.find(reference.replace(TILE_MARK, str(number)), beside):
+                self.side_files.append(found)
+                Path(str(pattern).replace(TILE_MARK, str(number))).symlink_to(found.absolute())
+        return pattern
+
+    def stand_in(self, reference: str, target: Path | None) -> Path:
+        """Without a target it is an empty file, since importers silently skip absent textures."""
+        path = self.new_path(reference)
+        if target:
+            path.symlink_to(target.absolute())
+        else:
+            path.touch()
+        return path
+
+    def new_path(self, reference: str) -> Path:
+        """An unused path, named as much like `reference` as every importer can cope with."""
+        name = re.sub(r"[^\w .<>-]", "_", PureWindowsPath(reference).name)[-60:].strip(" .-")
+        return Path(tempfile.mkdtemp(dir=self.folder)) / (name or "unnamed")
 
 
 def file_sha256(path: Path) -> str:
@@ -82,4 +128,5 @@ def _ignoring_case(path: Path) -> Path | None:
 
 
 def _fold(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+    # Blender's FBX reader replaces bytes that are not UTF-8.
+    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace")).casefold()

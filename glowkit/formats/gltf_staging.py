@@ -3,10 +3,13 @@
 import base64
 import json
 from pathlib import Path
+from urllib.parse import quote, unquote
+
+import numpy as np
 
 from glowkit.errors import AssetError
 from glowkit.formats import meshopt
-from glowkit.formats.asset_file import AssetFile
+from glowkit.formats.asset_file import AssetFile, Staging
 from glowkit.formats.gltf_document import (
     CHUNK_HEADER,
     GltfDocument,
@@ -16,6 +19,10 @@ from glowkit.formats.gltf_document import (
     malformed_is_unreadable,
 )
 from glowkit.formats.gltf_outline import is_unlit, material_name
+from glowkit.geometry.arrays import Floats
+from glowkit.geometry.normalisation import OUT_OF_REACH
+
+FLOAT = 5126
 
 # A file may require these. Material extensions only refine shading, so any of them passes too.
 READABLE_EXTENSIONS = {
@@ -28,21 +35,23 @@ READABLE_EXTENSIONS = {
     "KHR_lights_punctual",
     "KHR_mesh_quantization",
     "KHR_node_visibility",
+    "KHR_texture_basisu",  # if each texture has a fallback
     "KHR_texture_transform",
 }
 
 
-def stage_gltf(asset: AssetFile, folder: Path) -> tuple[Path, list[str]]:
-    """Writes into `folder`, and returns the file to import and the materials' names.
+def stage_gltf(staging: Staging) -> tuple[Path, list[str]]:
+    """Returns the file to import and the materials' names.
 
     Staged materials are named by index, because Blender shortens and renumbers names.
     """
-    document = GltfDocument.read(asset.path)
+    document = GltfDocument.read(staging.asset.path)
     with malformed_is_unreadable():
         _check_extensions(document)
         _keep_default_scene_at_rest(document)
-        _stage_buffers(document, asset, folder)
-        _stage_images(document, asset, folder)
+        _split_sheared_nodes(document)
+        _stage_buffers(document, staging)
+        _stage_images(document, staging)
         names = []
         for index, material in enumerate(document.items("materials")):
             names.append(material_name(document, index))
@@ -56,19 +65,23 @@ def stage_gltf(asset: AssetFile, folder: Path) -> tuple[Path, list[str]]:
         for kind in ("nodes", "meshes", "materials"):
             for item in document.items(kind):
                 item.pop("extras", None)
+        for mesh in document.items("meshes"):
+            mesh.pop("name", None)
     document.json["asset"] = {"version": "2.0"}
-    staged = folder / "asset.gltf"
+    staged = staging.folder / "asset.gltf"
     staged.write_text(json.dumps(document.json))
     return staged, names
 
 
 def _check_extensions(document: GltfDocument) -> None:
-    for name in document.json.pop("extensionsRequired", None) or []:
-        if name == "KHR_texture_basisu":
+    for texture in document.items("textures"):
+        has_fallback = texture.get("source") is not None or extension(texture, "EXT_texture_webp")
+        if extension(texture, "KHR_texture_basisu") and not has_fallback:
             raise AssetError(
                 "unsupported_format",
                 "KTX2 textures (KHR_texture_basisu) cannot be decoded; convert them to PNG",
             )
+    for name in document.json.pop("extensionsRequired", None) or []:
         if name not in READABLE_EXTENSIONS and not name.startswith("KHR_materials_"):
             raise AssetError("unsupported_format", f"requires the glTF extension {name}")
 
@@ -88,8 +101,30 @@ def _keep_default_scene_at_rest(document: GltfDocument) -> None:
                 node.pop(unwanted, None)
 
 
-def _stage_buffers(document: GltfDocument, asset: AssetFile, folder: Path) -> None:
-    contents = [_read_buffer(document, asset, buffer) for buffer in document.items("buffers")]
+def _split_sheared_nodes(document: GltfDocument) -> None:
+    """The importer drops shear from a matrix, but keeps a turn under a stretched parent."""
+    nodes = document.items("nodes")
+    new_parents = {}
+    for index, node in enumerate(nodes):
+        if not node.get("matrix"):
+            continue
+        outer = np.reshape(node["matrix"], (4, 4)).T.astype(float)
+        products = outer[:3, :3].T @ outer[:3, :3]
+        lengths = np.sqrt(np.diag(products))
+        if (np.triu(np.abs(products), 1) > 1e-3 * np.outer(lengths, lengths)).any():
+            inner = np.eye(4)
+            inner[:3, :3] = np.linalg.svd(outer[:3, :3])[2]
+            node["matrix"] = inner.T.ravel().tolist()
+            new_parents[index] = {"matrix": (inner @ outer.T).ravel().tolist(), "children": [index]}
+    moved = {index: len(nodes) + number for number, index in enumerate(new_parents)}
+    for children in (document.scene_roots(), *(node.get("children", []) for node in nodes)):
+        children[:] = [moved.get(child, child) for child in children]
+    nodes += new_parents.values()
+
+
+def _stage_buffers(document: GltfDocument, staging: Staging) -> None:
+    buffers = document.items("buffers")
+    contents = [_read_buffer(document, staging.asset, buffer) for buffer in buffers]
     decoded = bytearray()
     for view in document.items("bufferViews"):
         for name in meshopt.EXTENSIONS:
@@ -97,10 +132,29 @@ def _stage_buffers(document: GltfDocument, asset: AssetFile, folder: Path) -> No
                 data = meshopt.decode_view(compression, contents[compression["buffer"]])
                 view.update(buffer=len(contents), byteOffset=len(decoded), byteLength=len(data))
                 decoded += data + bytes(-len(data) % 4)
+    writable = [*map(bytearray, contents), decoded]
+    _banish_non_finite_vertices(document, writable)
     document.json["buffers"] = []
-    for index, content in enumerate([*contents, bytes(decoded)]):
-        (folder / f"{index}.bin").write_bytes(content)
+    for index, content in enumerate(writable):
+        (staging.folder / f"{index}.bin").write_bytes(content)
         document.json["buffers"].append({"uri": f"{index}.bin", "byteLength": len(content)})
+
+
+def _banish_non_finite_vertices(document: GltfDocument, buffers: list[bytearray]) -> None:
+    primitives = (each for mesh in document.items("meshes") for each in mesh["primitives"])
+    for index in {primitive["attributes"].get("POSITION") for primitive in primitives} - {None}:
+        accessor = document.items("accessors")[index]
+        if accessor["componentType"] != FLOAT or accessor.get("bufferView") is None:
+            continue
+        view = document.items("bufferViews")[accessor["bufferView"]]
+        vertices: Floats = np.ndarray(
+            (accessor["count"], 3),
+            "<f4",
+            buffers[view["buffer"]],
+            offset=(view.get("byteOffset") or 0) + (accessor.get("byteOffset") or 0),
+            strides=(view.get("byteStride") or 12, 4),
+        )
+        vertices[~np.isfinite(vertices).all(axis=1)] = OUT_OF_REACH
 
 
 def _read_buffer(document: GltfDocument, asset: AssetFile, buffer: Json) -> bytes:
@@ -126,15 +180,13 @@ def _read_buffer(document: GltfDocument, asset: AssetFile, buffer: Json) -> byte
     return content
 
 
-def _stage_images(document: GltfDocument, asset: AssetFile, folder: Path) -> None:
-    """An absent image gets a path that is absent too: it matters only if a material uses it."""
+def _stage_images(document: GltfDocument, staging: Staging) -> None:
     for index, image in enumerate(document.items("images")):
+        image["name"] = f"image {index}"
         uri = image.get("uri")
         if uri and not uri.startswith("data:"):
-            link = folder / f"{index}.image"
-            if path := find_uri(asset, uri):
-                link.symlink_to(path)
-            image.update(uri=link.name, name=uri)
+            link = staging.stand_in(unquote(uri), find_uri(staging.asset, uri))
+            image["uri"] = quote(str(link.relative_to(staging.folder)))
 
 
 def _make_diffuse(material: Json) -> None:

@@ -5,41 +5,68 @@ import os
 import re
 from pathlib import Path
 
-from glowkit.formats.asset_file import AssetFile
+from glowkit.errors import AssetError
+from glowkit.formats.asset_file import AssetFile, Staging
+from glowkit.geometry.normalisation import OUT_OF_REACH
 
-_LIBRARY = re.compile(rb"^[ \t]*mtllib[ \t]+(.*?)[ \t\r]*$", re.MULTILINE)
+_LIBRARY = re.compile(rb"^[ \t]*mtllib[ \t]+(.*?)[ \t]*$", re.MULTILINE)
+_NON_FINITE_VERTEX = re.compile(rb"\nv[ \t][^\n#nNiI]*(?i:nan|#?in[fd]|#qnan).*")
 _TEXTURE = re.compile(
-    rb"^[ \t]*((?:map_\w+|bump|norm|disp|refl)"
+    rb"^[ \t]*(?P<slot>map_\w+|bump|norm|disp|refl)"
     # Options such as "-bm 0.5", "-s 1 1 1" and "-clamp on" come before the path.
-    rb"(?:[ \t]+-\w+(?:[ \t]+(?:[-+.\d]+|on|off|sphere|[rgbmlz])(?=[ \t]))+)*)"
-    rb"[ \t]+(.*?)[ \t\r]*$",
+    rb"(?P<options>(?:[ \t]+-\w+(?:[ \t]+(?:[-+.\d][-+.\de]*|on|off|sphere|[rgbmlz])(?=[ \t]))+)*)"
+    rb"[ \t]+(?P<path>.*?)[ \t]*$",
     re.MULTILINE | re.IGNORECASE,
 )
+_CHANNEL = re.compile(rb"-imfchan[ \t]+([rgbm])")
+# Blender knows each slot by one spelling.
+_SLOTS = {b"norm": b"bump"} | {
+    slot.lower(): slot for slot in b"map_Kd map_Ks map_Ke map_Ns map_Pr map_Pm map_Ps".split()
+}
 
 
-def stage_obj(asset: AssetFile, folder: Path) -> tuple[Path, list[Path | None]]:
-    """Writes into `folder`, and returns the file to import and the side files that it names."""
-    geometry = asset.path.read_bytes().removeprefix(codecs.BOM_UTF8)
-    libraries = _find_libraries(asset, geometry)
-    side_files: list[Path | None] = [*libraries]
+def stage_obj(staging: Staging) -> tuple[Path, dict[Path, int]]:
+    """Returns the file to import, and the RGBA channel of each texture that is to give only one."""
+    geometry = _read_text(staging.asset.path)
+    _check_ending(geometry)
+    libraries = _find_libraries(staging.asset, geometry)
+    staging.side_files += libraries or [None]
+    channels = {}
     materials = []
     for library in libraries:
 
         def relink(statement: re.Match[bytes], library: Path = library) -> bytes:
-            reference = os.fsdecode(statement[2]).strip('"')
-            path = asset.find(reference, beside=library)
-            link = folder / str(len(side_files)) / Path(reference.replace("\\", "/")).name
-            side_files.append(path)
-            if path:
-                link.parent.mkdir()
-                link.symlink_to(path)
-            return statement[1] + b" " + os.fsencode(link.relative_to(folder))
+            link = staging.link(os.fsdecode(statement["path"]).strip('"'), beside=library)
+            if channel := _CHANNEL.search(statement["options"]):
+                channels[link] = b"rgbm".index(channel[1])
+            slot = statement["slot"].lower()
+            path = os.fsencode(link.relative_to(staging.folder))
+            return _SLOTS.get(slot, slot) + statement["options"] + b" " + path
 
-        materials.append(_TEXTURE.sub(relink, library.read_bytes().removeprefix(codecs.BOM_UTF8)))
-    (folder / "asset.mtl").write_bytes(b"\n".join(materials))
-    staged = folder / "asset.obj"
-    staged.write_bytes(b"mtllib asset.mtl\n" + _LIBRARY.sub(b"", geometry))
-    return staged, side_files
+        materials.append(_TEXTURE.sub(relink, _read_text(library)))
+    (staging.folder / "asset.mtl").write_bytes(b"\n".join(materials))
+    geometry = _NON_FINITE_VERTEX.sub(b"\nv" + b" %g" % OUT_OF_REACH * 3, b"\n" + geometry)
+    staged = staging.folder / "asset.obj"
+    staged.write_bytes(b"mtllib asset.mtl" + _LIBRARY.sub(b"", geometry))
+    return staged, channels
+
+
+def _read_text(path: Path) -> bytes:
+    text = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+
+def _check_ending(geometry: bytes) -> None:
+    """An OBJ does not state its length, so an unfinished last line is the only sign of a cut."""
+    keyword, *corners = geometry[geometry.rfind(b"\n") + 1 :].split() or [b""]
+    if keyword == b"f":
+        shapes = {(corner.count(b"/"), corner.endswith(b"/")) for corner in corners}
+        is_cut = len(corners) < 3 or len(shapes) > 1
+    else:
+        # Faces follow the vertices that they use.
+        is_cut = keyword in (b"v", b"vt", b"vn")
+    if is_cut:
+        raise AssetError("unreadable", "the OBJ is cut off in the middle of a mesh")
 
 
 def _find_libraries(asset: AssetFile, geometry: bytes) -> list[Path]:

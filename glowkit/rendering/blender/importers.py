@@ -1,126 +1,140 @@
 """Open a file of any supported format in an empty Blender session."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from xml.etree import ElementTree
 
 import bpy
 
 from glowkit.errors import AssetError
-from glowkit.formats.asset_file import GLTF_SUFFIXES, USD_SUFFIXES, AssetFile
+from glowkit.formats.asset_file import GLTF_SUFFIXES, USD_SUFFIXES, Staging
 from glowkit.formats.gltf_staging import stage_gltf
 from glowkit.formats.obj_staging import stage_obj
 from glowkit.formats.outline import Credit
+from glowkit.rendering.blender.blend_libraries import linked_libraries
+from glowkit.rendering.blender.collada_staging import stage_collada
+from glowkit.rendering.blender.fbx_credit import credit_fbx
+from glowkit.rendering.blender.names import name_of
+from glowkit.rendering.blender.node_building import add_node, consumers, redirect
+from glowkit.rendering.blender.relinking import relink_files
 from glowkit.rendering.blender.shader_graph import Port
-
-bpy.utils.expose_bundled_modules()
-from pxr import Sdf, UsdUtils  # noqa: E402
+from glowkit.rendering.blender.stl_check import check_stl
+from glowkit.rendering.blender.usd_staging import stage_usd
+from glowkit.rendering.limits import Limits
 
 
 @dataclass
 class Imported:
-    side_files: list[Path | None] = field(default_factory=list)
     credit: Credit = field(default_factory=Credit)
     staged_material_names: list[str] | None = None
 
     def material_name(self, material: bpy.types.Material) -> str:
-        index = material.name.partition(".")[0]
+        name = name_of(material)
+        index = name.partition(".")[0]
         if self.staged_material_names is not None and index.isdigit():
             return self.staged_material_names[int(index)]
-        return material.name
+        return name
 
 
-def import_file(asset: AssetFile, scratch: Path) -> Imported:
+def import_file(staging: Staging, limits: Limits) -> Imported:
+    asset = staging.asset
     bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
     try:
-        imported = _IMPORTERS[asset.suffix](asset, scratch)
-    except (RuntimeError, ElementTree.ParseError) as error:
+        imported = _IMPORTERS[asset.suffix](staging, limits)
+    except RuntimeError as error:
         # A Python importer's message is a whole traceback, ending with the cause.
         lines = [line for line in str(error).splitlines() if not line.startswith("Location:")]
-        raise AssetError("unreadable", "".join(filter(None, lines[-1:])).strip()) from error
+        cause = "".join(filter(None, lines[-1:])).strip().replace(f"{staging.folder}/", "")
+        raise AssetError("unreadable", cause.removeprefix("Error: ")) from error
     if not bpy.data.objects:
         raise AssetError("unreadable", f"Blender found no objects in this {asset.suffix} file")
+    relink_files(staging)
     return imported
 
 
-def _import_gltf(asset: AssetFile, scratch: Path) -> Imported:
-    staged, names = stage_gltf(asset, scratch)
+def _import_gltf(staging: Staging, limits: Limits) -> Imported:
+    staged, names = stage_gltf(staging)
     bpy.ops.import_scene.gltf(
         filepath=str(staged), import_pack_images=False, disable_bone_shape=True
     )
     return Imported(staged_material_names=names)
 
 
-def _import_obj(asset: AssetFile, scratch: Path) -> Imported:
-    staged, side_files = stage_obj(asset, scratch)
+def _import_obj(staging: Staging, limits: Limits) -> Imported:
+    staged, channels = stage_obj(staging)
     bpy.ops.wm.obj_import(filepath=str(staged))
     _mark_data_textures()
-    return Imported(side_files)
-
-
-def _import_fbx(asset: AssetFile, scratch: Path) -> Imported:
-    # Unlike `import_scene.fbx`, this importer reads text FBX and PBR materials.
-    bpy.ops.wm.fbx_import(filepath=str(asset.path), use_anim=False)
-    _mark_data_textures()
+    _pick_channels(channels)
     return Imported()
 
 
-def _import_usd(asset: AssetFile, scratch: Path) -> Imported:
+def _import_fbx(staging: Staging, limits: Limits) -> Imported:
+    # Unlike `import_scene.fbx`, this importer reads text FBX and PBR materials.
+    bpy.ops.wm.fbx_import(filepath=str(staging.asset.path), use_anim=False)
+    _mark_data_textures()
+    return Imported(credit_fbx(staging.asset.path))
+
+
+def _import_usd(staging: Staging, limits: Limits) -> Imported:
+    staged, credit = stage_usd(staging, limits)
+    bpy.ops.wm.usd_import(
+        filepath=str(staged),
+        import_cameras=False,
+        import_lights=False,
+        import_textures_mode="IMPORT_NONE",
+    )
+    return Imported(credit)
+
+
+def _import_collada(staging: Staging, limits: Limits) -> Imported:
+    staged, credit = stage_collada(staging)
+    bpy.ops.wm.collada_import(filepath=str(staged))
+    for shader in _nodes("BSDF_PRINCIPLED"):
+        # The importer leaves the strength at 0, and the colour white where the file gives none.
+        colour = shader.inputs["Emission Color"]
+        if colour.is_linked or min(colour.default_value[:3]) < 1:
+            shader.inputs["Emission Strength"].default_value = 1
+    return Imported(credit)
+
+
+def _import_blend(staging: Staging, limits: Limits) -> Imported:
+    staging.side_files += linked_libraries(staging.asset)
+
+    # Opening a file runs its modifiers, which read files. This is the only hook before that.
+    @bpy.app.handlers.persistent
+    def relink(*_: object) -> None:
+        relink_files(staging)
+
+    bpy.app.handlers.version_update.append(relink)
     try:
-        notes = Sdf.Layer.FindOrOpen(str(asset.path)).customLayerData
-        layers, _, _ = UsdUtils.ComputeAllDependencies(str(asset.path))
-    except (RuntimeError, AttributeError) as error:
-        raise AssetError("unreadable", "not a valid USD file") from error
-    # A layer inside a package is written "asset.usdz[layer.usdc]".
-    paths = {Path(layer.realPath.partition(".usdz[")[0]) for layer in layers}
-    side_files = _linked_files(asset, paths - {asset.path, asset.path.with_suffix("")})
-    bpy.ops.wm.usd_import(filepath=str(asset.path), import_cameras=False, import_lights=False)
-    credit = {key: str(notes[key]) for key in ("title", "author", "license") if key in notes}
-    if "copyright" in notes:
-        credit.setdefault("license", str(notes["copyright"]))
-    return Imported(side_files, Credit(**credit))
-
-
-def _import_collada(asset: AssetFile, scratch: Path) -> Imported:
-    events = ElementTree.iterparse(asset.path)
-    header = next((element for _, element in events if element.tag.endswith("asset")), None)
-    bpy.ops.wm.collada_import(filepath=str(asset.path))
-    if header is None:
-        return Imported()
-    tags = {"title": "title", "author": "author", "license": "copyright"}
-    credit = {key: header.findtext(f".//{{*}}{tag}") or None for key, tag in tags.items()}
-    return Imported(credit=Credit(**credit))
-
-
-def _import_blend(asset: AssetFile, scratch: Path) -> Imported:
-    bpy.ops.wm.open_mainfile(filepath=str(asset.path), load_ui=False, use_scripts=False)
-    libraries = {Path(bpy.path.abspath(library.filepath)) for library in bpy.data.libraries}
-    side_files = _linked_files(asset, {path for path in libraries if path.exists()})
+        bpy.ops.wm.open_mainfile(filepath=str(staging.asset.path), load_ui=False, use_scripts=False)
+    finally:
+        bpy.app.handlers.version_update.remove(relink)
     if bpy.context.mode != "OBJECT":
         bpy.ops.object.mode_set(mode="OBJECT")
     bpy.ops.object.make_local(type="ALL")
-    return Imported(side_files)
-
-
-def _import_ply(asset: AssetFile, scratch: Path) -> Imported:
-    bpy.ops.wm.ply_import(filepath=str(asset.path), forward_axis="NEGATIVE_Z", up_axis="Y")
     return Imported()
 
 
-def _import_stl(asset: AssetFile, scratch: Path) -> Imported:
-    bpy.ops.wm.stl_import(filepath=str(asset.path), forward_axis="NEGATIVE_Z", up_axis="Y")
+def _import_ply(staging: Staging, limits: Limits) -> Imported:
+    bpy.ops.wm.ply_import(filepath=str(staging.asset.path), forward_axis="NEGATIVE_Z", up_axis="Y")
     return Imported()
+
+
+def _import_stl(staging: Staging, limits: Limits) -> Imported:
+    check_stl(staging.asset.path)
+    bpy.ops.wm.stl_import(filepath=str(staging.asset.path), forward_axis="NEGATIVE_Z", up_axis="Y")
+    return Imported()
+
+
+def _nodes(kind: str) -> list[bpy.types.Node]:
+    trees = (material.node_tree for material in bpy.data.materials if material.node_tree)
+    return [node for tree in trees for node in tree.nodes if node.type == kind]
 
 
 def _mark_data_textures() -> None:
     """OBJ and FBX name no colour spaces, and Blender would read roughness as sRGB."""
-    shaders = [
-        Port(node.outputs[0])
-        for material in bpy.data.materials
-        if material.node_tree
-        for node in material.node_tree.nodes
-        if node.type == "BSDF_PRINCIPLED"
-    ]
+    shaders = [Port(node.outputs[0]) for node in _nodes("BSDF_PRINCIPLED")]
 
     def images(*inputs: str) -> set[bpy.types.Image]:
         ports = (shader.input(name) for shader in shaders for name in inputs)
@@ -130,11 +144,17 @@ def _mark_data_textures() -> None:
         image.colorspace_settings.is_data = True
 
 
-def _linked_files(asset: AssetFile, paths: set[Path]) -> list[Path | None]:
-    for path in paths:
-        if not asset.may_read(path):
-            raise AssetError("unreadable", f"links to {path.name}, outside the source folder")
-    return [*sorted(paths)]
+def _pick_channels(channels: Mapping[Path, int]) -> None:
+    """Blender ignores an MTL's choice of channel, and would take a packed map's brightness."""
+    for node in _nodes("TEX_IMAGE"):
+        channel = channels.get(Path(node.image.filepath)) if node.image else None
+        if channel is not None:
+            colour, alpha = node.outputs
+            targets = [
+                each for each in consumers(colour) + consumers(alpha) if each.type == "VALUE"
+            ]
+            separated = add_node(node.id_data, "SeparateColor", {0: colour}).node.outputs
+            redirect(targets, [*separated, alpha][channel])
 
 
 _IMPORTERS = {

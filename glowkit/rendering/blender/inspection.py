@@ -23,8 +23,10 @@ def inspect_asset(asset: AssetFile, limits: Limits, scratch: Path) -> Inspection
     return Inspection(
         outline=loaded.outline,
         credit=loaded.imported.credit,
-        side_file_hashes=side_file_hashes(loaded.imported.side_files + loaded.textures.side_files),
-        missing_textures=tuple(loaded.textures.missing),
+        side_file_hashes=side_file_hashes(loaded.side_files),
+        # JSON cannot hold a path that is not UTF-8. As None, it is looked at afresh each time.
+        side_files=tuple(path if str(path).isprintable() else None for path in loaded.side_files),
+        missing_textures=tuple(loaded.missing_textures),
         dropped_triangle_count=int((~loaded.kept_faces).sum()),
         texture_entropy=colour_entropy(np.concatenate([*texels.values()])) if texels else None,
         emission_base_color_difference=max(

@@ -1,17 +1,19 @@
 """Load an asset: import it, read its materials, and find and frame the object itself."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import bpy
 import numpy as np
 
-from glowkit.formats.asset_file import AssetFile
+from glowkit.formats.asset_file import AssetFile, Staging
 from glowkit.formats.outline import Outline
 from glowkit.geometry.arrays import Flags, Floats
 from glowkit.geometry.axes import Y_UP_TO_Z_UP
 from glowkit.geometry.mesh import Mesh
 from glowkit.geometry.normalisation import normalising_transform, object_faces
+from glowkit.rendering.blender.clear_faces import clear_faces
 from glowkit.rendering.blender.importers import Imported, import_file
 from glowkit.rendering.blender.materials import MaterialReading, read_material
 from glowkit.rendering.blender.parts import Part, freeze_scene
@@ -25,6 +27,7 @@ NO_MATERIAL = "(no material)"
 @dataclass(frozen=True)
 class LoadedAsset:
     imported: Imported
+    side_files: list[Path | None]
     textures: Textures
     parts: list[Part]
     kept_faces: Flags  # over the faces of every placement of every part, in that order
@@ -33,6 +36,16 @@ class LoadedAsset:
     # In the order of the mesh's material ids. `default_material` stands in where a face has none.
     materials: dict[bpy.types.Material, MaterialReading]
     default_material: bpy.types.Material
+
+    @property
+    def missing_textures(self) -> list[str]:
+        """Of the materials that show."""
+        return self.textures.missing(
+            image
+            for reading in self.materials.values()
+            if reading.visible
+            for image in reading.images
+        )
 
     @property
     def outline(self) -> Outline:
@@ -49,12 +62,14 @@ class LoadedAsset:
 
 
 def load_asset(asset: AssetFile, limits: Limits, scratch: Path) -> LoadedAsset:
-    imported = import_file(asset, scratch)
-    textures = Textures(asset, limits, scratch)
+    staging = Staging(asset, scratch)
+    imported = import_file(staging, limits)
+    textures = Textures(limits, scratch)
     parts = freeze_scene(limits)
     default = bpy.data.materials.new(NO_MATERIAL)
+    loaded = partial(LoadedAsset, imported, staging.side_files, textures, parts)
     if not parts:
-        return LoadedAsset(imported, textures, [], np.zeros(0, bool), None, np.eye(4), {}, default)
+        return loaded(np.zeros(0, bool), None, np.eye(4), {}, default)
 
     ids: dict[bpy.types.Material, int] = {}
     placed = []
@@ -69,11 +84,14 @@ def load_asset(asset: AssetFile, limits: Limits, scratch: Path) -> LoadedAsset:
     for material in ids:
         make_lit(material)
     readings = [read_material(each, imported.material_name(each), textures) for each in ids]
-    visible = np.array([reading.visible for reading in readings])
+    visible = np.array([reading.visible for reading in readings])[whole.face_materials]
+    for material, material_id in ids.items():
+        own = whole.face_materials == material_id
+        visible[own] &= ~clear_faces(material, whole.uv[whole.faces[own]], textures)
     glows = np.array([reading.outline.emission_peak > 0 for reading in readings])
-    kept = object_faces(whole.triangles, visible[whole.face_materials], glows[whole.face_materials])
+    kept = object_faces(whole.triangles, visible, glows[whole.face_materials])
     if not kept.any():
-        return LoadedAsset(imported, textures, parts, kept, None, np.eye(4), {}, default)
+        return loaded(kept, None, np.eye(4), {}, default)
 
     body = whole.select(kept)
     transform = normalising_transform(body.vertices)
@@ -81,4 +99,4 @@ def load_asset(asset: AssetFile, limits: Limits, scratch: Path) -> LoadedAsset:
     mesh = replace(body.transformed(transform), face_materials=face_materials)
     found = list(ids)
     materials = {found[index]: readings[index] for index in used}
-    return LoadedAsset(imported, textures, parts, kept, mesh, transform, materials, default)
+    return loaded(kept, mesh, transform, materials, default)

@@ -6,9 +6,11 @@ import bpy
 import numpy as np
 
 from glowkit.formats.outline import MaterialOutline
+from glowkit.geometry.arrays import Floats
 from glowkit.rendering.blender.shader_graph import (
     Port,
     bounds,
+    is_cutout,
     lookup_coordinates,
     shader_outputs,
     surface_input,
@@ -25,6 +27,7 @@ SAME_IMAGE_DIFFERENCE = 0.05
 class MaterialReading:
     outline: MaterialOutline
     visible: bool
+    images: list[bpy.types.Image | None]  # all that a render would read; None for an empty node
     base_colour_textures: list[TextureSummary]
     emission_base_colour_difference: float | None
 
@@ -38,6 +41,27 @@ def emission_inputs(shader: Port) -> tuple[Port, Port] | None:
     return None
 
 
+def brightest_emission(shader: Port, textures: Textures) -> Floats:
+    """(3,): the most that a shader, or a mix or sum of shaders, can emit."""
+    if not shader.socket.is_output:
+        return np.zeros(3)
+    if shader.node.type in ("MIX_SHADER", "ADD_SHADER"):
+        first, second = (
+            brightest_emission(port.origin(), textures) for port in shader.inputs()[-2:]
+        )
+        if shader.node.type == "ADD_SHADER":
+            return first + second
+        shares = np.clip(bounds(shader.input(0), textures), 0, 1)
+        extremes = shares.min(), shares.max()
+        if is_cutout(shader):
+            # As with alpha, seeing through a surface does not change its emission map.
+            extremes = np.floor(shares.min()), np.ceil(shares.max())
+        return np.max([first + share * (second - first) for share in extremes], axis=0)
+    if inputs := emission_inputs(shader):
+        return np.prod([bounds(port, textures)[1] for port in inputs], axis=0).clip(0)
+    return np.zeros(3)
+
+
 def base_colour_input(shader: Port) -> Port | None:
     if shader.node.type in ("EMISSION", "BSDF_TRANSPARENT"):
         return None
@@ -47,18 +71,10 @@ def base_colour_input(shader: Port) -> Port | None:
 def read_material(material: bpy.types.Material, name: str, textures: Textures) -> MaterialReading:
     surface = surface_input(material)
     shaders = list(shader_outputs(surface, textures)) if surface else []
-    for lookup in surface.image_lookups() if surface else []:
-        textures.is_usable(lookup.node.image)
-
+    used = [each for port in surface.inputs() for each in port.upstream()] if surface else []
     base_lookups = [lookup for shader in shaders for lookup in _lookups(base_colour_input(shader))]
-    peak = 0.0
-    emission_lookups = []
-    for colour, strength in filter(None, map(emission_inputs, shaders)):
-        brightest = float((bounds(colour, textures)[1] * bounds(strength, textures)[1]).max())
-        if brightest > 0:
-            peak = max(peak, brightest)
-            emission_lookups += colour.image_lookups() + strength.image_lookups()
-
+    peak = float(brightest_emission(surface.origin(), textures).max()) if surface else 0.0
+    emission_lookups = _emission_lookups(surface.origin(), textures) if surface else []
     difference = _difference(emission_lookups, base_lookups, textures)
     return MaterialReading(
         outline=MaterialOutline(
@@ -73,6 +89,7 @@ def read_material(material: bpy.types.Material, name: str, textures: Textures) -
             ),
         ),
         visible=not shaders or any(_can_be_seen(shader, textures) for shader in shaders),
+        images=[port.node.image for port in used if hasattr(port.node, "image")],
         base_colour_textures=[
             summary for lookup in base_lookups if (summary := textures.summary(lookup.node.image))
         ],
@@ -82,6 +99,20 @@ def read_material(material: bpy.types.Material, name: str, textures: Textures) -
 
 def _lookups(port: Port | None) -> list[Port]:
     return port.image_lookups() if port else []
+
+
+def _emission_lookups(shader: Port, textures: Textures) -> list[Port]:
+    """The images that decide where and how a shader glows."""
+    if not brightest_emission(shader, textures).any():
+        return []
+    if inputs := emission_inputs(shader):
+        return [lookup for port in inputs for lookup in port.image_lookups()]
+    branches = [port.origin() for port in shader.inputs()[-2:]]
+    lookups = [lookup for branch in branches for lookup in _emission_lookups(branch, textures)]
+    # A mix with transparency cuts out a shape, and does not draw on it.
+    if shader.node.type == "MIX_SHADER" and not is_cutout(shader):
+        lookups += shader.input(0).image_lookups()
+    return lookups
 
 
 def _can_be_seen(shader: Port, textures: Textures) -> bool:

@@ -24,6 +24,7 @@ class Part:
 
 def freeze_scene(limits: Limits) -> list[Part]:
     _show_as_rendered()
+    limits.enforce("triangles", _most_subdivided_triangles())
     graph = bpy.context.evaluated_depsgraph_get()
     parts: dict[tuple[object, ...], Part] = {}
     triangle_count = 0
@@ -52,13 +53,32 @@ def read_array(
 
 def _is_rendered(instance: bpy.types.DepsgraphObjectInstance) -> bool:
     owner = (instance.parent if instance.is_instance else instance.object).original
-    return instance.show_self and owner.visible_camera and not owner.is_shadow_catcher
+    is_prop = owner.is_shadow_catcher or owner.is_holdout
+    return instance.show_self and owner.visible_camera and not is_prop
+
+
+def _most_subdivided_triangles() -> int:
+    """Known without evaluating the scene, which could take all the memory there is."""
+    counts = [0]
+    for placed in bpy.context.view_layer.objects:
+        if placed.type == "MESH" and not placed.hide_render:
+            modifiers = (each for each in placed.modifiers if each.show_render)
+            if levels := sum(getattr(each, "render_levels", 0) for each in modifiers):
+                # The first level makes a quad of each corner, and each later one makes four of it.
+                counts.append(2 * len(placed.data.loops) * 4 ** (levels - 1))
+    return max(counts)
 
 
 def _show_as_rendered() -> None:
     """Python sees only the viewport's version of a scene, so make that one match the render."""
     for item in [*bpy.data.collections, *bpy.data.objects]:
         item.hide_viewport = item.hide_render
+    layers = [bpy.context.view_layer.layer_collection]
+    for layer in layers:
+        layer.hide_viewport = False
+        layers += layer.children
+    for placed in bpy.context.view_layer.objects:
+        placed.hide_set(False)
     for placed in bpy.data.objects:
         placed.show_instancer_for_viewport = placed.show_instancer_for_render
         for modifier in placed.modifiers:

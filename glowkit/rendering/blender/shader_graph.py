@@ -76,25 +76,27 @@ class Port:
         return list(found)
 
     def image_lookups(self) -> list["Port"]:
-        return [
-            port for port in self.upstream() if port.node.type == "TEX_IMAGE" and port.node.image
-        ]
+        return [port for port in self.upstream() if getattr(port.node, "image", None)]
 
 
 def _matching(node: bpy.types.Node, socket: bpy.types.NodeSocket) -> list[bpy.types.NodeSocket]:
     return [candidate for candidate in node.inputs if candidate.identifier == socket.identifier]
 
 
-def bounds(port: Port, textures: Textures) -> tuple[Floats, Floats]:
-    """The lowest and highest (3,) values that can reach an input. Unknown nodes give 0 and 1."""
+def bounds(port: Port, textures: Textures, texel_alpha: float = 1) -> tuple[Floats, Floats]:
+    """The lowest and highest (3,) values that can reach an input. Unknown nodes give 0 and 1.
+
+    Texels more opaque than `texel_alpha` are left out of account.
+    """
     origin = port.origin()
     node = origin.node
     if not origin.socket.is_output or node.type in ("RGB", "VALUE"):
         value = np.resize(np.array(origin.socket.default_value, float), 3)
         return value, value
     if node.type == "TEX_IMAGE" and (summary := textures.summary(node.image)):
-        channels = [3, 3, 3] if origin.socket.name == "Alpha" else [0, 1, 2]
-        return np.zeros(3), summary.brightest[channels].astype(float)
+        if origin.socket.name == "Alpha":
+            return np.zeros(3), np.full(3, min(summary.brightest[3], texel_alpha), float)
+        return np.zeros(3), summary.brightest[:3].astype(float)
 
     is_mix = node.type in ("MIX", "MIX_RGB")
     name = node.blend_type if is_mix else getattr(node, "operation", None)
@@ -109,8 +111,8 @@ def bounds(port: Port, textures: Textures) -> tuple[Floats, Floats]:
         return first + np.clip(share, 0, 1) * (operation(first, second) - first)
 
     # Each of these operations is monotonic in each input, so its extremes lie at the corners.
-    corners = itertools.product(*(bounds(operand, textures) for operand in origin.inputs()))
-    results = np.array([result(*corner) for corner in corners])
+    operands = [bounds(operand, textures, texel_alpha) for operand in origin.inputs()]
+    results = np.array([result(*corner) for corner in itertools.product(*operands)])
     return results.min(axis=0), results.max(axis=0)
 
 
@@ -125,6 +127,12 @@ def lookup_coordinates(lookup: Port) -> list[tuple[Any, ...]]:
         )
         for port in lookup.input("Vector").upstream()
     ]
+
+
+def is_cutout(port: Port) -> bool:
+    return port.node.type == "MIX_SHADER" and any(
+        port.input(branch).origin().node.type == "BSDF_TRANSPARENT" for branch in (1, 2)
+    )
 
 
 def surface_input(material: bpy.types.Material) -> Port | None:

@@ -27,7 +27,7 @@ class Studio:
     def __init__(self, job: RenderJob, limits: Limits, scratch: Path) -> None:
         self._plan = plan = job.plan
         self.loaded = loaded = load_asset(job.asset, limits, scratch)
-        if loaded.mesh is None or loaded.textures.missing:
+        if loaded.mesh is None or loaded.missing_textures:
             raise AssetError("unreadable", "the asset changed after it was inspected")
         self.mesh = loaded.mesh
         self.crops = {

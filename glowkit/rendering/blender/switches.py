@@ -7,10 +7,11 @@ import bpy
 from glowkit.rendering.blender.materials import (
     LEAST_VISIBLE_ALPHA,
     base_colour_input,
+    brightest_emission,
     emission_inputs,
 )
 from glowkit.rendering.blender.node_building import Socket, add_node, consumers, feed, redirect
-from glowkit.rendering.blender.shader_graph import Port, shader_outputs, surface_input
+from glowkit.rendering.blender.shader_graph import Port, is_cutout, shader_outputs, surface_input
 from glowkit.rendering.blender.textures import Textures
 
 METALS = ("BSDF_GLOSSY", "BSDF_ANISOTROPIC", "BSDF_METALLIC")
@@ -41,10 +42,15 @@ class MaterialSwitches:
             material.cycles.emission_sampling = "NONE"
             if surface := surface_input(material):
                 shaders |= {port.socket: port for port in shader_outputs(surface, textures)}
-                cutouts |= {port.socket: port for port in surface.upstream() if _is_cutout(port)}
-        for shader in shaders.values():
-            if shader.node.type not in ("BSDF_TRANSPARENT", "HOLDOUT"):
-                self._wire_shader(shader)
+                cutouts |= {port.socket: port for port in surface.upstream() if is_cutout(port)}
+        # A shader that is mixed in faintly may itself be brighter than its material.
+        ceilings = {
+            shader: max(self._gain * brightest_emission(shader, textures).max(), 1.0)
+            for shader in shaders.values()
+            if shader.node.type not in ("BSDF_TRANSPARENT", "HOLDOUT")
+        }
+        for shader, ceiling in ceilings.items():
+            self._wire_shader(shader, ceiling)
         for cutout in cutouts.values():
             self._wire_cutout(cutout)
 
@@ -55,7 +61,7 @@ class MaterialSwitches:
     def _switch(self, tree: bpy.types.NodeTree, name: str) -> Socket:
         return add_node(tree, "Group", {}, node_tree=self._group).node.outputs[name]
 
-    def _wire_shader(self, shader: Port) -> None:
+    def _wire_shader(self, shader: Port, ceiling: float) -> None:
         tree = shader.socket.id_data
         targets = consumers(shader.socket)
         as_maps = _surface_maps(shader)
@@ -64,7 +70,7 @@ class MaterialSwitches:
             scale = add_node(tree, "Math", {0: strength, 1: self._gain}, operation="MULTIPLY")
             scaled = add_node(tree, "VectorMath", {0: colour, "Scale": scale}, operation="SCALE")
             # Procedural emission can pass the measured peak, and the map cannot.
-            emitted = add_node(tree, "VectorMath", {0: scaled, 1: 1}, operation="MINIMUM")
+            emitted = add_node(tree, "VectorMath", {0: scaled, 1: ceiling}, operation="MINIMUM")
             feed(colour, emitted)
             feed(strength, self._switch(tree, "strength"))
             as_maps = add_node(
@@ -85,12 +91,6 @@ class MaterialSwitches:
             tree, share, LEAST_VISIBLE_ALPHA if clear_first else 1 - LEAST_VISIBLE_ALPHA
         )
         feed(share, add_node(tree, "Mix", {0: self._switch(tree, "maps"), 2: share, 3: hard}))
-
-
-def _is_cutout(port: Port) -> bool:
-    return port.node.type == "MIX_SHADER" and any(
-        port.input(branch).origin().node.type == "BSDF_TRANSPARENT" for branch in (1, 2)
-    )
 
 
 def _exceeds(tree: bpy.types.NodeTree, value: Socket, threshold: float) -> Socket:
