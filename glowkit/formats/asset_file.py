@@ -43,20 +43,25 @@ class AssetFile:
 
         Relative paths start at the folder of `beside`, by default the asset's.
         """
-        if "\0" in reference:
-            return None
         referrer = beside or self.path
-        relative = Path(reference.replace("\\", "/"))
-        name = PureWindowsPath(reference).name
-        # A path from another machine often ends with the folders that travelled with the asset.
-        endings = [Path(*relative.parts[-count:]) for count in range(LONGEST_ENDING, 1, -1)]
-        guesses = [relative, *endings, *(Path(textures, name) for textures in TEXTURE_FOLDERS)]
         for folder in dict.fromkeys((referrer.parent, referrer.resolve().parent)):
-            for guess in dict.fromkeys(guesses):
+            for guess in readings_of(reference):
                 found = _ignoring_case(Path(os.path.normpath(folder / guess)))
                 if found and found.is_file() and self.may_read(found):
                     return found
         return None
+
+
+def readings_of(reference: str) -> list[Path]:
+    """The paths that a reference may mean, likeliest first."""
+    if "\0" in reference:
+        return []
+    relative = Path(reference.replace("\\", "/"))
+    name = PureWindowsPath(reference).name
+    # A path from another machine often ends with the folders that travelled with the asset.
+    endings = [Path(*relative.parts[-count:]) for count in range(LONGEST_ENDING, 1, -1)]
+    beside_textures = [Path(textures, name) for textures in TEXTURE_FOLDERS]
+    return list(dict.fromkeys([relative, *endings, *beside_textures]))
 
 
 class Staging:

@@ -15,7 +15,8 @@ from glowkit.manifests import image_codecs
 from glowkit.manifests.schemas import MAP_NAMES, Row, storable
 
 COARSEST_STEP, FINEST_STEP = 0.002, 0.00002
-# References are promised within 45 dB up to strength 6. The glow layer is in all of them, so it is held tighter.
+# References are promised within 45 dB up to strength 6.
+# The glow layer is in all of them, so it is held tighter.
 LIT_PSNR, GLOW_PSNR = 45.5, 50.0
 CHECKED_STRENGTHS = (0.0, 1.0, 3.0, 6.0)
 

@@ -31,6 +31,7 @@ MANIFEST = _schema(
     origin=_TEXT,
     file_type=_TEXT,
     sha256=_TEXT,
+    listed_sha256=_TEXT,
     content_hash=_TEXT,
     status=_TEXT,
     stage=_TEXT,

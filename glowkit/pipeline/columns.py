@@ -15,6 +15,7 @@ def of_source(source: Source) -> Row:
         "source_root": source.root,
         "origin": source.origin,
         "file_type": source.file_type,
+        "listed_sha256": source.sha256,
         "stage": STAGES[0],
         "worker_seconds": 0.0,
         "valid_strengths": [],

@@ -9,7 +9,7 @@ from glowkit.manifests.dataset import read_description
 from glowkit.manifests.schemas import DESCRIPTION_FILE, FORMAT_VERSION, WORK_FOLDER
 from glowkit.pipeline.pilot import Projection
 from glowkit.pipeline.settings import CurationSettings
-from glowkit.pipeline.sources.source import without_keys
+from glowkit.pipeline.sources.urls import without_keys
 
 
 def check_output(folder: str, settings: CurationSettings) -> None:

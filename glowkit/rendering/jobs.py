@@ -29,7 +29,7 @@ class Inspection(BaseModel, frozen=True):
     credit: Credit
     # Of the side files that only an import reveals; glTF's are known from its JSON.
     side_file_hashes: tuple[str, ...]
-    side_files: tuple[Path | None, ...] = (None,)
+    side_files: tuple[Path | None, ...]
     missing_textures: tuple[Text, ...]
     dropped_triangle_count: int
     texture_entropy: float | None  # None without a base-colour texture

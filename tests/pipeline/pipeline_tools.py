@@ -16,12 +16,14 @@ import psutil
 import glowkit
 from glowkit.formats.gltf_document import GltfDocument
 
-QUICK = {"render": {"resolution": 24, "samples": 2}}
+# At this size glare blurs over more of an object.
+QUICK = {"render": {"resolution": 24, "samples": 2}, "luminous": {"max_ratio": 0.98}}
 QUICK_FLAGS = ["--set", "render.resolution=24", "--set", "render.samples=2"]
+QUICK_FLAGS += ["--set", "luminous.max_ratio=0.98"]
 
 
 class Command:
-    """`glowkit curate` in a process group of its own. Its descendants can be found even orphaned."""
+    """`glowkit curate` in a process group of its own. Even its orphans can be found."""
 
     def __init__(self, *arguments, log):
         self._mark = uuid.uuid4().hex

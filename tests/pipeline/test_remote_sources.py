@@ -209,7 +209,7 @@ def test_a_side_file_on_another_host_is_not_read(hub, curate, samples, tmp_path)
         text = asset.read_text().replace('"a.bin"', f'"{other.url}/a.bin"')
         (hub.root / "remote.gltf").write_text(text)
         (tmp_path / "local").mkdir()
-        (tmp_path / "local/local.gltf").write_text(text)
+        (tmp_path / "local/local.gltf").write_text(text + " ")
         dataset = curate([f"{hub.url}/remote.gltf", tmp_path / "local"])
         assert set(verdicts(dataset).values()) == {"unreadable"} and not other.requests
 

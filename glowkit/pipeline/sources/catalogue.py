@@ -13,8 +13,9 @@ from glowkit.manifests.schemas import Row
 from glowkit.pipeline.sources import objaverse_xl
 from glowkit.pipeline.sources.lists import LIST_SUFFIXES, Listed, read_list
 from glowkit.pipeline.sources.objaverse import REPOSITORY, Objaverse, uid_in
-from glowkit.pipeline.sources.source import METADATA, Source, is_http, url_path, without_keys
+from glowkit.pipeline.sources.source import METADATA, Source
 from glowkit.pipeline.sources.transfer import Transfer
+from glowkit.pipeline.sources.urls import below, folder_of, is_http, url_path, without_keys
 
 
 class Catalogue:
@@ -47,7 +48,10 @@ class Catalogue:
             indexed = {"fileIdentifier": uri, "fileType": row["file_type"]}
             source = objaverse_xl.site_source(origin, indexed, self.objaverse)
         return source._replace(
-            uri=uri, asset_id=row["asset_id"], metadata={key: row[key] for key in METADATA}
+            uri=uri,
+            asset_id=row["asset_id"],
+            sha256=row["listed_sha256"],
+            metadata={key: row[key] for key in METADATA},
         )
 
     def _expand(self, name: str | Path) -> Iterator[Source]:
@@ -100,8 +104,8 @@ class Catalogue:
         if files.is_url(list_location) and (
             not files.is_url(entry) or "://" not in listed["entry"]
         ):
-            folder = list_location.rpartition("/")[0]
-            entry = urljoin(list_location, entry) if is_http(folder) else f"{folder}/{entry}"
+            folder = folder_of(list_location)
+            entry = urljoin(list_location, entry) if is_http(folder) else below(folder, entry)
         if files.is_url(entry):
             return Source.of_url(entry)
         # A relative path starts at the list; failing that, where the command was run.
@@ -157,7 +161,6 @@ def _walk_folder(root: str) -> Iterator[Source]:
 
 
 def _walk_store(url: str) -> Iterator[Source]:
-    url = url.rstrip("/")
     system, root = files.filesystem(url)
     try:
         found = system.find(root, detail=True)
@@ -168,4 +171,6 @@ def _walk_store(url: str) -> Iterator[Source]:
         if path == root:
             yield Source.of_url(url, stamp=stamp)
         elif _is_asset(path.rpartition("/")[2]):
-            yield Source.of_url(url + path.removeprefix(root), without_keys(url), stamp)
+            yield Source.of_url(
+                below(url, path.removeprefix(root).lstrip("/")), without_keys(url), stamp
+            )

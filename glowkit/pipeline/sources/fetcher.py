@@ -5,17 +5,18 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import BinaryIO
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
 from glowkit.errors import AssetError, UnavailableError
-from glowkit.formats.asset_file import TEXTURE_FOLDERS, AssetFile, file_sha256
+from glowkit.formats.asset_file import AssetFile, file_sha256, readings_of
 from glowkit.formats.gltf_document import glb_json_end
 from glowkit.pipeline.sources import objaverse
 from glowkit.pipeline.sources.download_cache import DownloadCache
-from glowkit.pipeline.sources.source import Source, id_of, is_http, stamp_of, url_path, without_keys
+from glowkit.pipeline.sources.source import Source, id_of, stamp_of
 from glowkit.pipeline.sources.transfer import AbsentError, Transfer
+from glowkit.pipeline.sources.urls import below, url_path, without_keys
 
 # Holds the JSON of most GLBs, so one request is enough.
 FIRST_READ_BYTES = 16_384
@@ -30,17 +31,14 @@ class MirroredAsset(AssetFile):
 
     def find(self, reference: str, beside: Path | None = None) -> Path | None:
         folder = (beside or self.path).parent
-        guesses = (f"{textures}/{PureWindowsPath(reference).name}" for textures in TEXTURE_FOLDERS)
-        exact = [] if ":" in reference else [reference.replace("\\", "/")]
-        for relative in (*exact, *guesses):
+        for relative in readings_of(reference):
             path = Path(os.path.normpath(folder / relative))
-            if "\0" in relative or self.root not in path.parents:
+            if self.root not in path.parents:
                 continue
             with suppress(AbsentError):
                 if not path.is_file():
                     key = path.relative_to(self.root).as_posix()
-                    key = quote(os.fsencode(key)) if is_http(self.root_url) else key
-                    self.transfer.download(f"{self.root_url}/{key}", path)
+                    self.transfer.download(below(self.root_url, key), path)
                 return path
         return None
 
@@ -106,7 +104,7 @@ class Fetcher:
 
 def _root_url(source: Source) -> str:
     """`source.root` is stored, so it lacks the password that side files need as well."""
-    if source.location.startswith(source.root):
+    if without_keys(source.location) == source.location:
         return source.root
     host = urlsplit(source.location).netloc
     return source.root.replace(urlsplit(without_keys(source.location)).netloc, host, 1)

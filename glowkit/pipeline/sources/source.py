@@ -4,10 +4,9 @@ import hashlib
 import os
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple, Self
-from urllib.parse import unquote, urlsplit
 
-from glowkit.manifests.files import is_url
 from glowkit.manifests.schemas import storable
+from glowkit.pipeline.sources.urls import folder_of, url_path, without_keys
 
 Origin = Literal["file", "url", "objaverse", "github", "smithsonian", "thingiverse"]
 METADATA = ("license", "author", "title", "url", "tags", "categories")
@@ -40,7 +39,7 @@ class Source(NamedTuple):
     def of_url(cls, url: str, root: str | None = None, stamp: str = "") -> Self:
         uri, path = without_keys(url), url_path(url)
         suffix = PurePosixPath(path).suffix.lower()
-        return cls(uri, id_of(uri), "url", url, root or uri.rpartition("/")[0], suffix, stamp)
+        return cls(uri, id_of(uri), "url", url, root or folder_of(uri), suffix, stamp)
 
 
 def id_of(uri: str) -> str:
@@ -54,26 +53,3 @@ def stamp_of(path: str | Path) -> str:
         return "absent"
     # Copying tools preserve the modification time, but nothing can preserve the change time.
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-
-
-def is_http(location: str) -> bool:
-    return location.startswith(("http://", "https://"))
-
-
-def url_path(location: str) -> str:
-    """Only HTTP has queries and percent-encoding: "?" and "%" are plain in an object's key."""
-    return unquote(urlsplit(location).path) if is_http(location) else location
-
-
-def without_keys(location: str) -> str:
-    """Drops a password, and stands a hash in for a query, which is where signed URLs hold keys."""
-    if not is_url(location):
-        return location
-    scheme, _, rest = location.partition("://")
-    host, slash, path = rest.partition("/")
-    if is_http(location):
-        path, _, query = path.partition("#")[0].partition("?")
-        path += f"?{id_of(query)[:16]}" if query else ""
-    if ":" in host.rpartition("@")[0] or is_http(location):
-        host = host.rpartition("@")[2]
-    return storable(f"{scheme}://{host}{slash}{path}")

@@ -18,7 +18,7 @@ from urllib3.util import Retry
 from glowkit.errors import AssetError
 from glowkit.formats.asset_file import file_sha256
 from glowkit.manifests import files
-from glowkit.pipeline.sources.source import is_http
+from glowkit.pipeline.sources.urls import is_http
 from glowkit.rendering.limits import Limits
 from glowkit.settings import Settings
 
@@ -94,9 +94,8 @@ class Transfer:
             partial.unlink(missing_ok=True)
 
     def _retrying(self, attempt: Callable[[], Result]) -> Result:
-        backoff = tenacity.wait_exponential_jitter(
-            self.settings.backoff_s, max=60, jitter=self.settings.backoff_s
-        )
+        first_s = self.settings.backoff_s
+        backoff = tenacity.wait_exponential(first_s, max=60) + tenacity.wait_random(0, first_s)
 
         def wait(state: tenacity.RetryCallState) -> float:
             asked = getattr(state.outcome and state.outcome.exception(), "wait_s", 0)

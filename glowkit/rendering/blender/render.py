@@ -6,8 +6,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from glowkit.manifests import schemas
+from glowkit.manifests.folder import write_render
 from glowkit.manifests.rows import asset_row, view_row
-from glowkit.manifests.store import write_render
 from glowkit.rendering.blender.studio import Studio
 from glowkit.rendering.jobs import RenderJob
 from glowkit.rendering.limits import Limits

@@ -3,9 +3,13 @@
 from dataclasses import astuple
 from pathlib import Path
 
+import numpy as np
+from scipy import ndimage
+
 from glowkit.errors import AssetError
 from glowkit.geometry.arrays import Floats
 from glowkit.geometry.cameras import VIEWS, Crop
+from glowkit.geometry.colour import brightest_channel
 from glowkit.geometry.lights import LightName, random_lights
 from glowkit.manifests.rows import Maps
 from glowkit.rendering.blender.cycles import Cycles
@@ -16,6 +20,8 @@ from glowkit.rendering.blender.switches import MaterialSwitches
 from glowkit.rendering.jobs import RenderJob
 from glowkit.rendering.limits import Limits
 from glowkit.rendering.maps import RAYS_PER_SIDE, maps_from_passes
+
+HAZE_WINDOW = 15  # pixels
 
 
 class Studio:
@@ -49,7 +55,7 @@ class Studio:
         self._switches.set(strength=strength)
         self.cycles.prepare_for_light(self._plan.samples)
         return {
-            view: self.cycles.render(VIEWS[view], self._plan.resolution, crop)["Combined"]
+            view: _without_haze(self.cycles.render(VIEWS[view], self._plan.resolution, crop))
             for view, crop in self.crops.items()
         }
 
@@ -63,3 +69,10 @@ class Studio:
             passes = self.cycles.render(VIEWS[view], self._plan.resolution * RAYS_PER_SIDE, fine)
             maps[view] = maps_from_passes(passes)
         return maps
+
+
+def _without_haze(passes: dict[str, Floats]) -> Floats:
+    """The denoiser invents faint light in a black image. Where no ray found any, there is none."""
+    found = brightest_channel(passes["Noisy Image"]) > 0
+    near_light = ndimage.maximum_filter(found, HAZE_WINDOW)[..., None]
+    return np.where(near_light | [False, False, False, True], passes["Combined"], 0)
