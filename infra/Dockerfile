@@ -14,5 +14,7 @@ COPY glowkit glowkit
 RUN pip install --no-cache-dir ".[cluster]" boto3
 
 # Cycles' OptiX backend needs the driver's graphics libraries as well as compute.
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,graphics,utility RAY_USAGE_STATS_ENABLED=0
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,graphics,utility
+# With usage reports off, Ray still sends one to say so. The URL keeps that on the machine.
+ENV RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:8265/
 WORKDIR /root

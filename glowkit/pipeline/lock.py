@@ -59,6 +59,8 @@ def _lease(folder: str) -> Iterator[None]:
         renew("create")
     except FileExistsError:
         raise refusal from None
+    except OSError as error:
+        raise GlowkitError(f"cannot write to {folder}: {error}") from error
 
     stopped = threading.Event()
 

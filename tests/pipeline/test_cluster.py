@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import fsspec
@@ -52,9 +53,11 @@ def cluster(s3):
         environment |= {
             "HOME": home,
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
-            "RAY_AUTH_MODE": "disabled",
+            "RAY_AUTH_MODE": "token",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_USAGE_STATS_ENABLED": "0",
+            # Ray still reports that reporting is off. This sends that to our own dashboard.
+            "RAY_USAGE_STATS_REPORT_URL": f"http://127.0.0.1:{port}/",
         }
         command = [sys.executable, Path(__file__).with_name("two_nodes.py"), str(port), home]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -79,11 +82,12 @@ def test_a_submitted_job_writes_to_s3_and_outlives_a_node(few, undisturbed, s3, 
 
     def is_rendering_on_the_worker():
         assert job.poll() is None
-        names = (" ".join(child.cmdline()) for child in cluster.worker.children())
-        return any("RenderActor.render" in name for name in names)
+        children = cluster.worker.children()
+        with suppress(psutil.Error):
+            return any("RenderActor.render" in " ".join(child.cmdline()) for child in children)
+        return False
 
     with subprocess.Popen(make, cwd=ROOT, env=cluster.environment) as job:
-        wait_until(lambda: s3.glob("bucket/dataset/work/views/*") or job.poll() is not None)
         wait_until(is_rendering_on_the_worker)
         lost = cluster.worker.children(recursive=True)
         print("kill the worker", file=cluster.stdin, flush=True)

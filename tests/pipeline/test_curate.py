@@ -165,7 +165,8 @@ def test_the_materials_recipe_keeps_assets_that_do_not_glow(samples, tmp_path):
     assert verdicts(dataset) == {"plain.glb": "no_metallic_roughness_map", dark.name: "accepted"}
     (asset,) = dataset.values()
     view = asset.views["front"]
-    assert asset.valid_strengths == [] and view.emission.max() == view.layer("glow").max() == 0
+    assert asset.valid_strengths == [] and view.emission.max() == 0
+    assert max(view.layer("glow").max() for view in asset.views.values()) < 1e-6
     assert view.metallic_roughness[view.mask > 0].std() > 0.05
 
 

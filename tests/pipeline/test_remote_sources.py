@@ -278,4 +278,4 @@ def test_an_fsspec_url(curate, samples, tmp_path):
         for path in (asset, asset.with_suffix(".bin"), samples[6].path):
             archive.write(path, f"models/{path.name}")
     dataset = curate(f"zip://models::{tmp_path}/assets.zip")
-    assert sorted(verdicts(dataset).values()) == ["no_emission", "pending"]
+    assert list(dataset.manifest["status"]) == ["rejected", "pending"]

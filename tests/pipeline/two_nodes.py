@@ -4,7 +4,12 @@ import sys
 
 from ray.cluster_utils import Cluster
 
-options = {"num_cpus": 1, "object_store_memory": 128 * 2**20, "resources": {"TPU": 0}}
+options = {
+    "num_cpus": 1,
+    "object_store_memory": 128 * 2**20,
+    "resources": {"TPU": 0},
+    "dashboard_agent_listen_port": 0,  # Any free one, since the nodes share a machine.
+}
 head = {"include_dashboard": True, "dashboard_port": int(sys.argv[1]), "temp_dir": sys.argv[2]}
 cluster = Cluster(initialize_head=True, head_node_args=options | head)
 worker = cluster.add_node(**options)
