@@ -46,8 +46,18 @@ def shape_descriptor(triangles: Floats) -> tuple[float, ...]:
     return tuple(map(float, values))
 
 
+def plain_fingerprint(descriptor: Sequence[float] | Floats) -> str:
+    steps = np.rint(_on_grain(np.asarray(descriptor)) / HASH_STEP).astype("<i8")
+    return hashlib.sha256(steps.tobytes()).hexdigest()[:16]
+
+
+def _on_grain(descriptors: Floats) -> Floats:
+    grain = SAME_SHAPE_DISTANCE / 10
+    return np.rint(descriptors / grain) * grain
+
+
 def fingerprints(descriptors: Sequence[Sequence[float]]) -> list[str]:
-    """A hash of each rounded descriptor.
+    """`plain_fingerprint` of each, made to agree between near copies.
 
     Two copies of a shape can round to different sides of a step, so descriptors that lie within
     `SAME_SHAPE_DISTANCE` of each other all take the lowest hash among them.
@@ -55,15 +65,11 @@ def fingerprints(descriptors: Sequence[Sequence[float]]) -> list[str]:
     if not descriptors:
         return []
     # Thousands of copies of one cube must not become millions of pairs.
-    grain = SAME_SHAPE_DISTANCE / 10
-    points, point_of = np.unique(
-        np.rint(np.array(descriptors) / grain) * grain, axis=0, return_inverse=True
-    )
+    points, point_of = np.unique(_on_grain(np.array(descriptors)), axis=0, return_inverse=True)
     pairs = KDTree(points).query_pairs(SAME_SHAPE_DISTANCE, p=np.inf, output_type="ndarray")
     links = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(len(points),) * 2)
     _, group_of = csgraph.connected_components(links, directed=False)
     lowest: dict[int, str] = {}
-    for group, steps in zip(group_of, np.rint(points / HASH_STEP).astype("<i8"), strict=True):
-        digest = hashlib.sha256(steps.tobytes()).hexdigest()[:16]
+    for group, digest in zip(group_of, map(plain_fingerprint, points), strict=True):
         lowest[group] = min(lowest.get(group, digest), digest)
     return [lowest[group] for group in group_of[point_of.ravel()]]

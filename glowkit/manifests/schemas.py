@@ -28,6 +28,7 @@ MANIFEST = _schema(
     asset_id=_TEXT,
     source_uri=_TEXT,
     source_root=_TEXT,
+    source_version=_TEXT,
     origin=_TEXT,
     file_type=_TEXT,
     sha256=_TEXT,

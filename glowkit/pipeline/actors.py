@@ -47,7 +47,8 @@ class CoarseActor:
             with self._fetcher.header(source) as (file, size):
                 return coarse.read_header(file, size, source.file_type, self._limits)
 
-        return Outcome.of(measure)
+        # An Objaverse file may have been read from a damaged copy in that package's cache.
+        return Outcome.of(measure, failures_last=source.origin != "objaverse")
 
 
 class EmissionActor:
@@ -62,7 +63,10 @@ class EmissionActor:
                 inspection = self._blender.run(InspectJob(asset))
             return Inspected(inspection=inspection, side_files=SideFiles.of(inspection.side_files))
 
-        return Outcome.of(measure)
+        # Only a glTF's key covers its side files, and a local one at fault may yet be mended.
+        return Outcome.of(
+            measure, failures_last=source.is_remote or source.file_type in GLTF_SUFFIXES
+        )
 
 
 class RenderActor:
@@ -97,8 +101,7 @@ class RenderActor:
             )
 
         # The asset has loaded before, so no failure here is taken to be for good.
-        outcome = Outcome.of(measure)
-        return outcome._replace(worth_keeping=not outcome.failure)
+        return Outcome.of(measure, failures_last=False)
 
 
 class LuminousActor:

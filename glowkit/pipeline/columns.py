@@ -13,6 +13,7 @@ def of_source(source: Source) -> Row:
         "asset_id": source.asset_id,
         "source_uri": source.uri,
         "source_root": source.root,
+        "source_version": source.stamp if source.is_remote and source.stamp else None,
         "origin": source.origin,
         "file_type": source.file_type,
         "listed_sha256": source.sha256,

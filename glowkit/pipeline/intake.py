@@ -37,8 +37,11 @@ def take_sources(
     return population
 
 
-def take_earlier_rows(ledger: Ledger, catalogue: Catalogue, folder: str) -> None:
-    """They are judged again, so that one set of settings holds for the whole dataset."""
+def take_earlier_rows(ledger: Ledger, catalogue: Catalogue, folder: str, is_pilot: bool) -> None:
+    """They are judged again, so that one set of settings holds for the whole dataset.
+
+    A pilot leaves those outside its sample as they are, since judging them may take work.
+    """
     for batch in manifest_batches(folder):
         named = [ledger.has_input(uri) for uri in batch["source_uri"].to_pylist()]
         statuses = batch["status"].to_pylist()
@@ -46,7 +49,10 @@ def take_earlier_rows(ledger: Ledger, catalogue: Catalogue, folder: str) -> None
             if status == "accepted" or not is_named:
                 row = batch.slice(index, 1).to_pylist()[0]
                 ledger.add_earlier(row, is_named)
-                ledger.add_inputs([catalogue.recall(row)])
+                if is_pilot and not is_named:
+                    ledger.put_row(row)
+                else:
+                    ledger.add_inputs([catalogue.recall(row)])
 
 
 def _may_be_allowed(source: Source, licenses: tuple[str, ...]) -> bool:

@@ -46,6 +46,7 @@ class Journal:
             with files.parquet(f"{self._folder}/{name}") as file:
                 for batch in file.iter_batches():
                     self._remember(zip(*batch.to_pydict().values(), strict=True))
+        self.compact()
 
     def get(self, key: str) -> Outcome | None:
         query = "SELECT text, failure, seconds FROM entries WHERE key = ?"

@@ -40,10 +40,13 @@ class Measurer:
     async def identity(self, source: Source, row: Row) -> Identity:
         return await self._get(
             Identity,
-            key_of("identity", source.uri, source.stamp, source.sha256),
+            key_of("identity", source.uri, source.stamp),
             lambda: self._workers.coarse.call("identify", source),
             row,
-            is_current=lambda found: source.is_remote or found.side_files.are_unchanged(),
+            is_current=lambda found: (
+                (source.sha256 or found.sha256).lower() == found.sha256
+                and (source.is_remote or found.side_files.are_unchanged())
+            ),
         )
 
     async def inspection(self, source: Source, content: str | None, row: Row) -> Inspection:

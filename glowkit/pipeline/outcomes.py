@@ -24,12 +24,16 @@ class Outcome(NamedTuple):
     worth_keeping: bool = True
 
     @classmethod
-    def of(cls, measure: Callable[[], BaseModel]) -> Self:
+    def of(cls, measure: Callable[[], BaseModel], failures_last: bool = True) -> Self:
         started = time.perf_counter()
         try:
             text, failure, keep = measure().model_dump_json(), None, True
         except AssetError as error:
-            text, failure, keep = storable(error.detail), error.reason, error.is_lasting
+            text, failure, keep = (
+                storable(error.detail),
+                error.reason,
+                failures_last and error.is_lasting,
+            )
         except OSError as error:
             text, failure, keep = storable(str(error)), "unreadable", False
         except MemoryError:

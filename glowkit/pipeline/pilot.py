@@ -26,7 +26,7 @@ class Projection(BaseModel, frozen=True):
             f"  yield      {self.passing:,.0f} assets (95%: {low:,.0f} to {high:,.0f})\n"
             f"  hours      {hours:,.2f} on {self.workers:,} workers"
             f" ({self.worker_hours:,.2f} worker-hours)\n"
-            f"  disk       {self.disk_gb:,.2f} GB\n"
+            f"  disk       {self.disk_gb:,.2f} GB, and as much again while publishing\n"
             f"  downloads  {self.download_gb:,.2f} GB, and headers\n"
             f"  VLM calls  {self.vlm_calls:,.0f}, if a model screens"
         )

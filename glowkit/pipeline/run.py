@@ -90,9 +90,10 @@ def _run(
         sample = ledger.input_count()
 
         stack.enter_context(locked(folder))
+        output.check_output(folder, settings)  # Another run may have ended during the listing.
         if not output.has_renders(folder):
             output.write_description(folder, settings)
-        intake.take_earlier_rows(ledger, catalogue, folder)
+        intake.take_earlier_rows(ledger, catalogue, folder, is_pilot=bool(limit))
         store = RenderStore(folder)
         cluster = stack.enter_context(closing(Cluster(address)))
         journal = stack.enter_context(closing(Journal(folder)))

@@ -12,7 +12,7 @@ from glowkit.manifests.schemas import Row
 from glowkit.pipeline.examiner import Examiner
 from glowkit.pipeline.ledger import Ledger
 from glowkit.pipeline.sources.licenses import is_allowed
-from glowkit.pipeline.sources.source import Source
+from glowkit.pipeline.sources.source import METADATA, Source
 from glowkit.pipeline.workers import Workers
 
 TRIAGE_BATCH = 128
@@ -67,9 +67,9 @@ class Scheduler:
 
     async def _triage(self, batch: Sequence[tuple[int, Source]]) -> None:
         rows = await self._examiner.triage([source for _, source in batch])
-        for (number, _), row in zip(batch, rows, strict=True):
+        for (number, source), row in zip(batch, rows, strict=True):
             if "status" in row or not self._is_allowed(row):
-                self._finish(row)
+                self._finish(source, row)
             else:
                 self._survivor_count += 1
                 self._survivors.put_nowait(number)
@@ -79,13 +79,16 @@ class Scheduler:
         (row,) = await self._examiner.triage([source])  # From the journal, this time.
         if "status" not in row:
             await self._examiner.examine(source, row)
-        self._finish(row)
+        self._finish(source, row)
         self._examined_count += 1
         self._bar.update(0 if self._is_triaging else 1)
 
-    def _finish(self, row: Row) -> None:
+    def _finish(self, source: Source, row: Row) -> None:
         if earlier := self._ledger.earlier(row["source_uri"]):
             row = _better_of(row, *earlier)
+            # What a list once said of it holds, though a bare folder names it now.
+            if not source.metadata and row.get("content_hash") == earlier[0]["content_hash"]:
+                row.update({key: earlier[0][key] for key in METADATA})
         if self._is_allowed(row):
             self._ledger.put_row(row)
         self._statuses[row["status"] if self._is_allowed(row) else "other licence"] += 1
@@ -93,7 +96,8 @@ class Scheduler:
         self._bar.set_postfix_str(", ".join(counts), refresh=False)
 
     def _is_allowed(self, row: Row) -> bool:
-        return is_allowed(row.get("license"), self._licenses)
+        is_unknown = row.get("status") == "failed" and not row.get("license")
+        return is_unknown or is_allowed(row.get("license"), self._licenses)
 
     def _new_bar(self, name: str, total: int, done: int) -> "tqdm[Any]":
         return tqdm(

@@ -22,6 +22,8 @@ LISTS = {
     "no-final-newline.txt": f"{A}\n{B}\n{C}",
     "blank-lines.txt": f"\n\n{A}\n \n\t{B}  \n\n{C}\n\n",
     "comments.txt": f"# mine\n{A}\n# old.glb\n{B}\n{C}\n",
+    "late-comment.txt": f"{A} # nice\n{B}\n# files\n{C}\n",
+    "fenced.csv": f"```\nuid,n\n{A},1\n{B},2\n{C},3\n```\n",
     "quoted.txt": f'"{A}"\n"{B}"\n"{C}"\n',
     "one-line.txt": f"{A};{B};{C}\n",
     "trailing-semicolons.txt": f"{A};\n{B};\n{C};\n",
@@ -55,25 +57,35 @@ def test_parquet_and_json_lists(tmp_path):
 
 
 def test_a_comma_in_a_text_list_is_part_of_the_name(tmp_path):
-    (tmp_path / "a.txt").write_text("lamp, red.glb\n")
-    assert entries(tmp_path / "a.txt") == ["lamp, red.glb"]
+    (tmp_path / "a.txt").write_text("lamp, red.glb\nhttp://127.0.0.1/w_1,h_2/a.glb\n")
+    assert entries(tmp_path / "a.txt") == ["lamp, red.glb", "http://127.0.0.1/w_1,h_2/a.glb"]
 
 
 def test_a_line_that_is_no_entry_is_named(tmp_path):
     (tmp_path / "a.csv").write_text(f"{UID}\n1.23457E+31\n")
     with pytest.raises(GlowkitError, match=r"a\.csv, line 2: '1\.23457E\+31'"):
         entries(tmp_path / "a.csv")
+    (tmp_path / "a.txt").write_text(f"{UID[1:]}\n{UID}\n")
+    with pytest.raises(GlowkitError, match="line 1"):
+        entries(tmp_path / "a.txt")
 
 
 def test_listed_paths_start_at_the_list_and_forgive_windows(tmp_path):
     (tmp_path / "Models").mkdir()
     (tmp_path / "Models/Lamp.glb").touch()
     lines = ["Models/Lamp.glb", "models\\lamp.GLB", (tmp_path / "Models/Lamp.glb").as_uri()]
-    (tmp_path / "a.csv").write_text("file,License\n" + "".join(f"{line},cc0\n" for line in lines))
+    (tmp_path / "a.csv").write_text(
+        "file,License,tags,url\n"
+        + "".join(f"{line},cc0,a; b,http://me:key@127.0.0.1/a\n" for line in lines)
+    )
     catalogue = Catalogue(Transfer(DownloadSettings(), Limits(), "http://127.0.0.1"))
     sources = list(catalogue.expand(tmp_path / "a.csv"))
     assert [source.uri for source in sources] == [str(tmp_path / "Models/Lamp.glb")] * 3
-    assert sources[0].metadata == {"license": "cc0"}
+    assert sources[0].metadata == {
+        "license": "cc0",
+        "tags": ["a", "b"],
+        "url": "http://127.0.0.1/a",
+    }
 
 
 def test_uids_are_told_from_file_names():

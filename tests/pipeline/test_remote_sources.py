@@ -201,6 +201,7 @@ def test_side_files_that_only_an_import_reveals_are_fetched(shared, curate):
         dataset = curate(f"{server.url}/obj-windows/obj-windows.obj")
         assert verdicts(dataset) == {"obj-windows.obj": "pending"}
         assert len(requests_for(server, "/obj-windows/maps/")) == 4
+        assert requests_for(server, ".obj")[0].sent_bytes == 1  # Triage wants only its size.
 
 
 def test_a_side_file_on_another_host_is_not_read(hub, curate, samples, tmp_path):
@@ -279,3 +280,11 @@ def test_an_fsspec_url(curate, samples, tmp_path):
             archive.write(path, f"models/{path.name}")
     dataset = curate(f"zip://models::{tmp_path}/assets.zip")
     assert list(dataset.manifest["status"]) == ["rejected", "pending"]
+
+
+def test_a_refused_side_file_is_tried_again(hub, curate, samples):
+    glb_as_gltf(samples[0].path, hub.root / "a.gltf", "a.bin")
+    hub.fault = lambda request: (403, {}) if request.path == "/a.bin" else None
+    assert verdicts(curate(f"{hub.url}/a.gltf")) == {"a.gltf": "download_failed"}
+    hub.fault = lambda request: None
+    assert verdicts(curate(f"{hub.url}/a.gltf")) == {"a.gltf": "pending"}

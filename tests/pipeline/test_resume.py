@@ -150,3 +150,25 @@ def test_unlike_renders_are_refused(few, out, undisturbed):
     with pytest.raises(glowkit.GlowkitError, match=r"render\.resolution=24, not 32"):
         glowkit.curate(few, out, {"render": {"resolution": 32, "samples": 2}})
     assert_same_dataset(out, undisturbed)
+
+
+def test_a_moved_folder_is_not_the_duplicate_of_its_unfinished_self(samples, tmp_path):
+    (tmp_path / "a").mkdir()
+    shutil.copy(samples[0].path, tmp_path / "a")
+    glowkit.curate(tmp_path / "a", tmp_path / "out", QUICK, until="emission")
+    moved = (tmp_path / "a").rename(tmp_path / "b")
+    (asset,) = glowkit.curate(moved, tmp_path / "out", QUICK).values()
+    assert asset.record["source_uri"].startswith(str(moved))
+
+
+def test_a_pilot_works_on_its_sample_alone(few, out, undisturbed, calls):
+    glowkit.curate(few, out, QUICK | {"limits": {"texture_pixels": 9999}}, limit=1)
+    assert calls["inspect"] <= 1
+    assert_same_dataset(out, undisturbed)
+
+
+def test_a_lists_credit_outlasts_the_list(few, out, undisturbed, tmp_path):
+    asset = next(iter(undisturbed.values()))
+    (tmp_path / "list.csv").write_text(f"path,author\n{asset.record['source_uri']},Listed\n")
+    glowkit.curate(tmp_path / "list.csv", out, QUICK)
+    assert glowkit.curate(few, out, QUICK)[asset.asset_id].record["author"] == "Listed"

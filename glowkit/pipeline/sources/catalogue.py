@@ -1,8 +1,10 @@
 """Turn SOURCE arguments into a stream of assets."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urljoin
 
@@ -16,12 +18,14 @@ from glowkit.pipeline.sources.objaverse import REPOSITORY, Objaverse, uid_in
 from glowkit.pipeline.sources.source import METADATA, Source
 from glowkit.pipeline.sources.transfer import Transfer
 from glowkit.pipeline.sources.urls import below, folder_of, is_http, url_path, without_keys
+from glowkit.rendering.limits import Limits
 
 
 class Catalogue:
     def __init__(self, transfer: Transfer) -> None:
-        self._transfer = transfer
-        self.objaverse = Objaverse(transfer)
+        # The limit on an asset's size is none on an index's.
+        self._transfer = replace(transfer, limits=Limits(file_bytes=2**40))
+        self.objaverse = Objaverse(self._transfer)
 
     def expand(self, name: str | Path) -> Iterator[Source]:
         """A `Path` is always a path, even one called "objaverse"."""
@@ -38,7 +42,7 @@ class Catalogue:
         if origin == "file":
             source = Source.of_path(uri, row["source_root"])
         elif origin == "url":
-            source = Source.of_url(uri, row["source_root"])
+            source = Source.of_url(uri, row["source_root"], row["source_version"] or "")
         elif origin == "objaverse" and row["source_root"]:
             folder = row["source_root"].partition(f"{REPOSITORY}/")[2]
             source = self.objaverse.source_in(folder, row["asset_id"])
@@ -88,7 +92,7 @@ class Catalogue:
                     raise GlowkitError(f"cannot download {name}: {error.detail}") from None
             for listed in read_list(path, name):
                 source = self._listed_source(listed, location)
-                metadata = {key: listed[key] for key in METADATA if _fits(key, listed.get(key))}
+                metadata = _listed_metadata(listed)
                 yield source._replace(sha256=listed.get("sha256") or None, metadata=metadata)
 
     def _listed_source(self, listed: Listed, list_location: str) -> Source:
@@ -97,8 +101,10 @@ class Catalogue:
             return self.objaverse.source(uid)
         site = str(listed.get("source") or listed.get("origin")).lower()
         if entry.startswith("https://github.com/") and "/blob/" in entry:
-            site = "github"
-        if site in objaverse_xl.SITES and is_http(entry):
+            site, entry = "github", entry.partition("?")[0]
+        # Thingiverse's identifiers have a query; any other may hold a key, and must be hidden.
+        is_public = site == "thingiverse" or without_keys(entry) == entry
+        if site in objaverse_xl.SITES and is_http(entry) and is_public:
             indexed = {"fileIdentifier": entry, "fileType": listed.get("filetype")}
             return objaverse_xl.site_source(site, indexed, self.objaverse)
         if files.is_url(list_location) and (
@@ -116,8 +122,16 @@ class Catalogue:
         return _single_file(folder_of_list / path, folder_of_list)
 
 
-def _fits(key: str, value: object) -> bool:
-    return bool(value) and isinstance(value, list if key in ("tags", "categories") else str)
+def _listed_metadata(listed: Listed) -> dict[str, object]:
+    metadata: dict[str, object] = {}
+    for key in METADATA:
+        value = listed.get(key)
+        if key in ("tags", "categories"):
+            words = re.split("[,;]", value) if isinstance(value, str) else value or []
+            metadata[key] = [word.strip() for word in words if isinstance(word, str) and word]
+        elif isinstance(value, str):
+            metadata[key] = without_keys(value) if key == "url" else value
+    return {key: value for key, value in metadata.items() if value}
 
 
 def _tidy(location: str) -> str:

@@ -73,10 +73,14 @@ class Fetcher:
     def header(self, source: Source) -> Iterator[tuple[BinaryIO, int]]:
         """A stream that reaches at least to the end of a glTF's JSON, and the file's size."""
         local = self._local(source, check_hash=False)
-        if not local and source.file_type == ".glb":
-            start, size = self.transfer.read_start(source.location, FIRST_READ_BYTES)
+        if not local and source.file_type != ".gltf":
+            is_glb = source.file_type == ".glb"
+            # Of other formats, triage wants only the size.
+            start, size = self.transfer.read_start(
+                source.location, FIRST_READ_BYTES if is_glb else 1
+            )
             self.transfer.limits.enforce("file_bytes", size or 0)
-            if size is not None and (end := glb_json_end(start)):
+            if size is not None and (end := glb_json_end(start) if is_glb else 1):
                 if len(start) < end <= size:
                     start, _ = self.transfer.read_start(source.location, end)
                 yield io.BytesIO(start), size

@@ -21,6 +21,10 @@ DELIMITERS = ",;\t|"
 _ENTRY = re.compile(
     r"[0-9a-f]{32}|[a-z][a-z0-9+]*://\S.*|.*\.[a-z0-9]?[a-z][a-z0-9]+", re.IGNORECASE
 )
+REMARKS = ("#", "```")
+_TRAILING_COMMENT = re.compile(r"\s+#\s.*")
+# One with a digit lost, or that a spreadsheet took for a number.
+_DAMAGED_UID = re.compile(r"[0-9a-f.,+]{8,}", re.IGNORECASE)
 
 # "entry", and whatever else a table gives, under lower-case names without punctuation.
 Listed = dict[str, Any]
@@ -74,8 +78,10 @@ def _read_text(path: Path, name: str, is_table: bool) -> Iterator[Listed]:
         lines = itertools.chain(opening, lines)
         for number, line in enumerate(opening):
             delimiter = max(DELIMITERS, key=line.count)
-            header = next(csv.reader([line], delimiter=delimiter), [])
-            if not any(map(_is_entry, header)) and (columns := _column_names(header)):
+            header = next(csv.reader([_TRAILING_COMMENT.sub("", line)], delimiter=delimiter), [])
+            if any(map(_is_entry, header)) and not line.startswith(REMARKS):
+                break
+            if columns := _column_names(header):
                 body = itertools.islice(lines, number + 1, None)
                 if len(columns) == 1:
                     yield from _read_bare(body, name, number + 2, is_table=False)
@@ -88,7 +94,8 @@ def _read_text(path: Path, name: str, is_table: bool) -> Iterator[Listed]:
 def _read_table(lines: Iterator[str], columns: list[str], delimiter: str) -> Iterator[Listed]:
     for cells in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
         row = dict(zip(columns, map(str.strip, cells), strict=False))
-        if row.get("entry") and _column_names(cells) != columns and not cells[0].startswith("#"):
+        is_remark = bool(cells) and cells[0].startswith(REMARKS)
+        if row.get("entry") and not is_remark and _column_names(cells) != columns:
             yield row
 
 
@@ -96,16 +103,17 @@ def _read_bare(lines: Iterator[str], name: str, first: int, is_table: bool) -> I
     """Without a header, an entry is known by its looks. Lines above the first are a title."""
     started = False
     for number, text in enumerate(lines, first):
-        line = text.strip().strip(DELIMITERS + " ")
-        if not line.strip('"') or line.startswith("#"):
+        line = _TRAILING_COMMENT.sub("", text).strip().strip(DELIMITERS + " ")
+        if not line.strip('"') or line.startswith(REMARKS):
             continue
         delimiter = max(DELIMITERS, key=line.count)
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
         entries = [cell.strip() for cell in cells if _is_entry(cell)]
         # A comma in a text file's line is more likely part of a name than the end of a cell.
-        if not is_table and len(entries) < len(cells) and _is_entry(line):
+        is_one = len(entries) < len(cells) or (line.count("://") == 1 and "://" in cells[0])
+        if not is_table and is_one and _is_entry(line):
             entries = [line]
-        if started and not entries:
+        if not entries and (started or _DAMAGED_UID.fullmatch(line)):
             raise GlowkitError(f"{name}, line {number}: {line[:40]!r} is no uid, file or URL")
         started = started or bool(entries)
         yield from ({"entry": entry} for entry in entries)

@@ -161,10 +161,11 @@ def _check(response: requests.Response) -> None:
         raise _PassingError(status, wait_s)
     if not response.ok:
         # S3 says 403 for an absent file, to anyone who may not list the bucket.
-        absent = response.status_code in (403, 404, 410)
+        is_s3 = "x-amz-request-id" in response.headers
+        absent = response.status_code in ((403, 404, 410) if is_s3 else (404, 410))
         raise (AbsentError if absent else AssetError)("download_failed", status)
     if response.headers.get("Content-Type", "").startswith("text/html"):
-        raise AbsentError("download_failed", "the server sent a web page in place of the file")
+        raise AssetError("download_failed", "the server sent a web page in place of the file")
 
 
 @contextmanager
