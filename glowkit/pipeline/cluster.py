@@ -2,6 +2,9 @@
 
 import logging
 import os
+import subprocess
+import sys
+import uuid
 from collections.abc import Callable
 from functools import cached_property
 from unittest import mock
@@ -12,9 +15,12 @@ from ray._private.node import Node
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from glowkit.errors import GlowkitError
+from glowkit.pipeline import reaper
 
 _LOCAL_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
+    # Ray retitles its processes, which would otherwise overwrite the mark that the reaper reads.
+    "SPT_NOENV": "1",
     # Despite its name, this keeps Ray on loopback under Linux too.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     # Each Blender child has a memory limit, which blames the right asset.
@@ -28,12 +34,22 @@ class Cluster:
     def __init__(self, address: str | None) -> None:
         self._address = address
         self._is_ours = False
+        self._reaper: subprocess.Popen[bytes] | None = None
 
     @cached_property
     def resources(self) -> dict[str, float]:
         if not ray.is_initialized():
             self._is_ours = True
-            _join(self._address) if self._address else _start_local()
+            if self._address:
+                _join(self._address)
+            else:
+                mark = uuid.uuid4().hex
+                command = [sys.executable, "-P", reaper.__file__, mark]
+                # In a session of its own, out of reach of Ctrl-C.
+                self._reaper = subprocess.Popen(
+                    command, stdin=subprocess.PIPE, start_new_session=True
+                )
+                _start_local(mark)
         return ray.cluster_resources()
 
     @property
@@ -59,6 +75,8 @@ class Cluster:
     def close(self) -> None:
         if self._is_ours:
             ray.shutdown()
+        if self._reaper:
+            self._reaper.communicate(b"\n")
 
 
 @ray.remote
@@ -73,9 +91,9 @@ def _join(address: str) -> None:
         raise GlowkitError(f"cannot join Ray at {address}: {error}") from error
 
 
-def _start_local() -> None:
+def _start_local(mark: str) -> None:
     with (
-        mock.patch.dict(os.environ, _LOCAL_ENVIRONMENT),
+        mock.patch.dict(os.environ, _LOCAL_ENVIRONMENT | {reaper.MARK_VARIABLE: mark}),
         mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
         # The dashboard process starts even when it is switched off, and even with usage reports
         # off it asks the cloud metadata addresses where it is running. Ray has no option for it.

@@ -54,7 +54,7 @@ class Command:
     def finish(self):
         """The exit code, once nothing that the run started is left."""
         code = self.process.wait(600)
-        wait_until(lambda: not self.processes(), 60)
+        wait_until(lambda: not self.processes(), 30)
         return code
 
 

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from pipeline_tools import QUICK, Command, assert_same_dataset, verdicts, wait_until
@@ -59,11 +60,14 @@ def test_a_killed_actor_costs_nothing_and_a_killed_blender_one_row(few, undistur
 
     def stop_a_busy_blender():
         for actor in rendering():
-            (blender,) = actor.children()
-            blender.suspend()
-            if any("render.exr" in file.path for file in blender.open_files()):
-                return blender
-            blender.resume()
+            for child in actor.children():
+                # Its scratch folder for a job exists only during the job.
+                scratch = Path(child.environ().get("TMPDIR", "/absent"))
+                if "rendering.blender" in " ".join(child.cmdline()):
+                    child.suspend()
+                    if any(scratch.glob("*/render.exr")):
+                        return child
+                    child.resume()
         return None
 
     wait_until(stop_a_busy_blender).kill()
