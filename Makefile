@@ -45,7 +45,7 @@ lint: $(VENV)/.everything
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 bench: $(VENV)/.curation
 	PYTHONPATH=tests $(BIN)/python benchmarks/triage.py

@@ -54,6 +54,12 @@ def names_in(folder: str) -> list[str]:
         return []
 
 
+def make_folder(location: str) -> None:
+    """Object stores have none."""
+    if not is_url(location):
+        Path(location).mkdir(exist_ok=True)
+
+
 def remove(location: str) -> None:
     system, path = filesystem(location)
     with suppress(FileNotFoundError):

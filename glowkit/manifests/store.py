@@ -80,6 +80,7 @@ class RenderStore:
 
         spent = {self._loose(render_hash).file_name for render_hash in accepted}
         for table in SHARD_TABLES:
+            files.make_folder(f"{self._folder}/{table}")  # It opens as empty, and not as absent.
             for name in files.names_in(f"{self._folder}/{table}"):
                 if name.startswith("shard-") and name not in shards:
                     files.remove(f"{self._folder}/{table}/{name}")

@@ -89,6 +89,7 @@ def test_the_lowest_uri_of_equal_files_is_kept(samples, tmp_path):
     assert verdicts(dataset) == {"a.gltf": "pending", "b.gltf": "duplicate", "c.gltf": "pending"}
     assert dataset.manifest["sha256"].nunique() == 1
     assert set(dataset.manifest["stage"]) == {"coarse"}
+    assert pd.read_parquet(tmp_path / "out/views").empty
 
 
 def test_odd_names_and_text_survive(samples, tmp_path):

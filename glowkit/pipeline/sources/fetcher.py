@@ -16,7 +16,7 @@ from glowkit.pipeline.sources import objaverse
 from glowkit.pipeline.sources.download_cache import DownloadCache
 from glowkit.pipeline.sources.source import Source, id_of, stamp_of
 from glowkit.pipeline.sources.transfer import AbsentError, Transfer
-from glowkit.pipeline.sources.urls import below, url_path, without_keys
+from glowkit.pipeline.sources.urls import below, folder_of, url_path, without_keys
 
 # Holds the JSON of most GLBs, so one request is enough.
 FIRST_READ_BYTES = 16_384
@@ -108,6 +108,8 @@ class Fetcher:
 
 def _root_url(source: Source) -> str:
     """`source.root` is stored, so it lacks the password that side files need as well."""
+    if source.origin == "objaverse":
+        return folder_of(source.location)  # On the mirror, if there is one.
     if without_keys(source.location) == source.location:
         return source.root
     host = urlsplit(source.location).netloc
