@@ -36,7 +36,9 @@ def main(count: int = 500) -> None:
         write_samples(Path(scratch, "assets"), count)
         command = [sys.executable, "-m", "glowkit", "curate", f"{scratch}/assets"]
         command += ["--out", f"{scratch}/out", "--set", "render.resolution=16"]
-        command += ["--set", "render.samples=1"]
+        # Every sound asset is imported and probed. This sends only the brightest on from there.
+        command += ["--set", "render.samples=1", "--set", "luminous.min_ratio=0.8"]
+        command += ["--set", "luminous.max_ratio=1"]
         driver = psutil.Popen(command, stderr=subprocess.DEVNULL)
         readings = []
         while driver.poll() is None:
