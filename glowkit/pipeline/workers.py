@@ -47,8 +47,7 @@ class Workers:
 
     @property
     def render_threads(self) -> int:
-        # With one thread, Cycles spins a second one; with two, the last asset of a run gains.
-        return min(max(self._cores // self.render_count, 2), self._cores, 64)
+        return min(self._cores // self.render_count, 64)
 
     @cached_property
     def coarse(self) -> ActorPool:

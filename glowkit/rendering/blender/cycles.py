@@ -31,7 +31,8 @@ class Cycles:
 
         render = scene.render
         render.engine = "CYCLES"
-        render.threads_mode, render.threads = "FIXED", threads
+        # Held to one thread, Blender's scheduler spins the others, even while idle.
+        render.threads_mode, render.threads = "FIXED", max(threads, 2)
         render.film_transparent = True
         render.use_persistent_data = True
         render.use_border = render.use_crop_to_border = True
