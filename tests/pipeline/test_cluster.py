@@ -65,6 +65,9 @@ def cluster(s3):
             ready = next(line for line in nodes.stdout if line.startswith("ready"))
             nodes.worker = psutil.Process(int(ready.split()[1]))
             nodes.address, nodes.environment = f"http://127.0.0.1:{port}", environment
+            # The dashboard answers before the agent that runs its jobs is up.
+            submit = ["ray", "job", "submit", "--address", nodes.address, "--no-wait", "--", "true"]
+            wait_until(lambda: subprocess.run(submit, env=environment).returncode == 0)
             yield nodes
 
 
