@@ -26,7 +26,7 @@ def cases(shared, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def assets(shared, tmp_path_factory):
-    return curate_listed(shared / "assets", "index.csv", tmp_path_factory.mktemp("assets"), 96, 2)
+    return curate_listed(shared / "assets", "index.csv", tmp_path_factory.mktemp("assets"), 128, 16)
 
 
 def test_every_case_gets_its_status_and_reason(cases):
@@ -74,4 +74,4 @@ def test_every_accepted_asset_fills_its_frame(assets):
     for asset in assets[0].values():
         masks = np.stack([view.mask for view in asset.views.values()]) > 0
         spans = [np.ptp(np.flatnonzero(mask.any(axis))) for mask in masks for axis in (0, 1)]
-        assert 0.6 * 96 < max(spans) < 96, asset
+        assert 0.6 * 128 < max(spans) < 128, asset
