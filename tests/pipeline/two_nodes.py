@@ -2,6 +2,7 @@
 
 import sys
 
+from ray._private.utils import write_ray_address
 from ray.cluster_utils import Cluster
 
 options = {
@@ -12,6 +13,8 @@ options = {
 }
 head = {"include_dashboard": True, "dashboard_port": int(sys.argv[1]), "temp_dir": sys.argv[2]}
 cluster = Cluster(initialize_head=True, head_node_args=options | head)
+# As `ray start` does. Without it, a job joins whichever Ray on this machine it finds first.
+write_ray_address(cluster.gcs_address, sys.argv[2])
 worker = cluster.add_node(**options)
 print("ready", worker.all_processes["raylet"][0].process.pid, flush=True)
 for _ in sys.stdin:
