@@ -1,4 +1,4 @@
-"""Materials that glow: curate emissive 3D assets into training data."""
+"""Materials that glow: curate emissive 3D assets, train on them, and texture meshes."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -6,27 +6,40 @@ from typing import TYPE_CHECKING, Any
 from glowkit.errors import GlowkitError
 
 if TYPE_CHECKING:
+    from glowkit.inference.pipeline import TexturePipeline, texture
     from glowkit.manifests.dataset import open_dataset
     from glowkit.pipeline.run import curate
     from glowkit.samples import write_samples
+    from glowkit.training.run import train
 
 __version__ = "0.1.0"
-__all__ = ["GlowkitError", "curate", "open_dataset", "write_samples"]
+__all__ = [
+    "GlowkitError",
+    "TexturePipeline",
+    "curate",
+    "open_dataset",
+    "texture",
+    "train",
+    "write_samples",
+]
 
+_BASE, _MODEL = "glowkit again", "glowkit with its `model` extra"
 # Loaded on first use, so that reading a dataset never imports Ray and `--help` stays quick.
 _HOMES = {
-    "curate": "glowkit.pipeline.run",
-    "open_dataset": "glowkit.manifests.dataset",
-    "write_samples": "glowkit.samples",
+    "TexturePipeline": ("glowkit.inference.pipeline", _MODEL),
+    "curate": ("glowkit.pipeline.run", "glowkit with its `curate` extra, on Python 3.11"),
+    "open_dataset": ("glowkit.manifests.dataset", _BASE),
+    "texture": ("glowkit.inference.pipeline", _MODEL),
+    "train": ("glowkit.training.run", _MODEL),
+    "write_samples": ("glowkit.samples", _BASE),
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'glowkit' has no attribute {name!r}")
+    module, remedy = _HOMES[name]
     try:
-        return getattr(import_module(_HOMES[name]), name)
+        return getattr(import_module(module), name)
     except ModuleNotFoundError as error:
-        raise GlowkitError(
-            f"{name} needs {error.name}: install glowkit with its `curate` extra, on Python 3.11"
-        ) from error
+        raise GlowkitError(f"{name} needs {error.name}: install {remedy}") from error

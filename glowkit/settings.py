@@ -1,6 +1,6 @@
 """Typed settings, read from a YAML file and KEY=VALUE overrides."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -26,17 +26,7 @@ class Settings(BaseModel):
     @classmethod
     def load(cls, file: str | Path | None = None, overrides: Iterable[str] = ()) -> Self:
         """Defaults, then `file` (YAML or JSON), then overrides like `render.samples=8`."""
-        try:
-            values = (
-                YAML(typ="safe", pure=True).load(Path(file).read_bytes()) if file else None
-            ) or {}
-            if not isinstance(values, dict):
-                raise GlowkitError(f"{file} must hold a mapping of settings")
-            for override in overrides:
-                _apply(values, override)
-        except (OSError, ValueError, YAMLError) as error:
-            raise GlowkitError(f"cannot read settings: {' '.join(str(error).split())}") from error
-        return cls.check(values)
+        return cls.check(read_values(file, overrides))
 
     @classmethod
     def check(cls, values: object) -> Self:
@@ -50,6 +40,28 @@ class Settings(BaseModel):
                 for problem in error.errors()
             )
             raise GlowkitError(f"bad settings: {'; '.join(problems)}") from error
+
+
+def read_values(file: str | Path | None = None, overrides: Iterable[str] = ()) -> dict[str, Any]:
+    """As nested mappings, not yet checked."""
+    try:
+        values = (YAML(typ="safe", pure=True).load(Path(file).read_bytes()) if file else None) or {}
+        if not isinstance(values, dict):
+            raise GlowkitError(f"{file} must hold a mapping of settings")
+        for override in overrides:
+            _apply(values, override)
+    except (OSError, ValueError, YAMLError) as error:
+        raise GlowkitError(f"cannot read settings: {' '.join(str(error).split())}") from error
+    return values
+
+
+def layered(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`changes` over `base`, group by group."""
+    merged = {**base, **changes}
+    for key, change in changes.items():
+        if isinstance(base.get(key), Mapping) and isinstance(change, Mapping | None):
+            merged[key] = layered(base[key], change or {})
+    return merged
 
 
 def _apply(values: dict[str, Any], override: str) -> None:

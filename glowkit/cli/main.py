@@ -1,31 +1,23 @@
 """Each command is a thin call of a public function, which is imported only when it runs."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 import glowkit
+from glowkit.cli.errors import errors_as_one_line
 from glowkit.curation_stages.verdicts import Stage
 
 app = typer.Typer(
-    help="Materials that glow: curate emissive 3D assets into training data.",
+    help="Materials that glow: curate emissive 3D assets, train on them, and texture meshes.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
 
-
-@contextmanager
-def _errors_as_one_line() -> Iterator[None]:
-    try:
-        yield
-    except (glowkit.GlowkitError, OSError) as error:
-        typer.echo(f"glowkit: {error}", err=True)
-        raise typer.Exit(1) from error
+ConfigFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Settings, as YAML or JSON.")]
 
 
 @app.command()
@@ -41,9 +33,7 @@ def curate(
         str,
         typer.Option(metavar="DIR", help="The dataset to create or add to: a folder, or s3://..."),
     ],
-    config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Settings, as YAML or JSON.")
-    ] = None,
+    config: ConfigFile = None,
     overrides: Annotated[
         list[str] | None,
         typer.Option(
@@ -63,7 +53,7 @@ def curate(
     ] = None,
 ) -> None:
     """Take assets through the five stages into a Parquet dataset."""
-    with _errors_as_one_line():
+    with errors_as_one_line():
         run = glowkit.curate
         from glowkit.pipeline.funnel import summarise
         from glowkit.pipeline.settings import CurationSettings
@@ -81,6 +71,29 @@ def samples(
     seed: Annotated[int, typer.Option(metavar="N", min=0)] = 0,
 ) -> None:
     """Generate glowing GLB assets, with a few that each stage rejects."""
-    with _errors_as_one_line():
+    with errors_as_one_line():
         written = glowkit.write_samples(folder, count, seed)
     typer.echo(f"Wrote {len(written)} samples to {folder}")
+
+
+@app.command()
+def train(
+    model: Annotated[
+        Literal["emission", "strength"],
+        typer.Argument(help="emission also fits the strength estimator; strength refits it alone."),
+    ],
+    data: Annotated[str, typer.Option(metavar="DIR", help="A dataset: a folder, or s3://...")],
+    out: Annotated[str, typer.Option(metavar="DIR", help="The checkpoint to create or resume.")],
+    preset: Annotated[Literal["tiny", "small", "paper"], typer.Option()] = "small",
+    config: ConfigFile = None,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="A setting, such as steps=2000."),
+    ] = None,
+) -> None:
+    """Train a model on a curated dataset. The same command resumes a stopped run."""
+    with errors_as_one_line():
+        from glowkit.settings import read_values
+
+        folder = glowkit.train(model, data, out, preset, read_values(config, overrides or ()))
+    typer.echo(f"The checkpoint is in {folder}")

@@ -82,7 +82,7 @@ class Asset:
 
 
 class Dataset(Mapping[str, Asset]):
-    """The accepted assets, by `asset_id`."""
+    """The accepted assets, by `asset_id`. `records` is their manifest rows, as an Arrow table."""
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
@@ -90,10 +90,10 @@ class Dataset(Mapping[str, Asset]):
         if not files.exists(f"{folder}/{MANIFEST_FILE}"):
             raise GlowkitError(f"{folder} has no manifest yet: run `glowkit curate` to its end")
         accepted = pc.field("status") == "accepted"
-        self._accepted = pa.Table.from_batches(
+        self.records = pa.Table.from_batches(
             (batch.filter(accepted) for batch in manifest_batches(folder)), MANIFEST
         )
-        self._rows = {id_: row for row, id_ in enumerate(self._accepted["asset_id"].to_pylist())}
+        self._rows = {id_: row for row, id_ in enumerate(self.records["asset_id"].to_pylist())}
         self._renders = locate_renders(folder, read_shard_index(folder))
 
     def __repr__(self) -> str:
@@ -107,7 +107,7 @@ class Dataset(Mapping[str, Asset]):
     def __getitem__(self, asset_id: str) -> Asset:
         if asset_id not in self._rows:
             raise KeyError(f"{asset_id!r} is not an accepted asset of {self.folder}")
-        record = self._accepted.slice(self._rows[asset_id], 1).to_pylist()[0]
+        record = self.records.slice(self._rows[asset_id], 1).to_pylist()[0]
         return Asset(record, self._renders[record["render_hash"]])
 
     def __iter__(self) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Files in a folder or an object store. Each one appears whole or not at all."""
 
 import os
+import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -70,7 +71,11 @@ def remove_partials(folder: str) -> None:
     """Those that a killed writer left."""
     for name in names_in(folder):
         if name.startswith(".") and name.endswith(PARTIAL_SUFFIX):
-            remove(f"{folder}/{name}")
+            location = f"{folder}/{name}"
+            if is_url(location):
+                remove(location)
+            else:
+                discard(Path(location))
 
 
 @contextmanager
@@ -91,18 +96,41 @@ def writing(location: str) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
+def staged(path: Path) -> Iterator[Path]:
+    """Where to write a local file or folder, which then takes the place of `path`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     # Parquet readers pass over names that start with a dot.
     partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
     try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
+        # Some writers make their files private; a new file shows what the user's umask asks for.
+        partial.touch()
+        mode = partial.stat().st_mode
+        partial.unlink()
+        yield partial
+        for written in partial.iterdir() if partial.is_dir() else [partial]:
+            with written.open("rb+") as file:
+                os.fsync(file.fileno())
+            if written.stat().st_mode != mode:
+                written.chmod(mode)
+        if partial.is_dir():
+            discard(path)
         partial.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        discard(partial)
+
+
+def discard(path: Path) -> None:
+    """A local file or folder, if it is there."""
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[IO[bytes]]:
+    with staged(path) as partial, partial.open("wb") as file:
+        yield file
 
 
 @contextmanager

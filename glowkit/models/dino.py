@@ -1,0 +1,66 @@
+"""The frozen DINOv2 that describes the reference picture."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor, nn
+from torch.nn.functional import interpolate
+from transformers import Dinov2Config, Dinov2Model
+from transformers.utils.logging import set_tqdm_hook
+
+from glowkit.manifests import files
+from glowkit.models.checkpoints import fetching
+
+DINO_FOLDER = "dino"
+DINO_OF_PAINT = "facebook/dinov2-giant"
+_MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class Dino(nn.Module):
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model.requires_grad_(False).eval()
+        self.width: int = model.config.hidden_size
+
+    @classmethod
+    def load(cls, name_or_folder: str | Path) -> "Dino":
+        with fetching(name_or_folder), _without_progress_bars():
+            model, report = Dinov2Model.from_pretrained(name_or_folder, output_loading_info=True)
+            if report["missing_keys"]:  # They would be left random.
+                raise ValueError("it is not a DINOv2 model")
+        return cls(model)
+
+    @classmethod
+    def untrained(cls) -> "Dino":
+        """A miniature with random weights, which needs no download."""
+        shape: dict[str, Any] = {
+            "hidden_size": 32,
+            "num_hidden_layers": 1,
+            "num_attention_heads": 2,
+        }
+        return cls(Dinov2Model(Dinov2Config(**shape)))
+
+    def save(self, folder: Path) -> None:
+        with files.staged(folder / DINO_FOLDER) as partial, _without_progress_bars():
+            self.model.save_pretrained(partial)
+
+    def forward(self, images: Tensor, resolution: int) -> Tensor:
+        """Square (count, 3, side, side) images in [0, 1] to (count, 1 + patches, width)."""
+        margin = resolution // 14  # 224 px are cut from 256.
+        side = resolution + 2 * margin
+        resized = interpolate(images.float(), side, mode="bicubic", antialias=True).clamp(0, 1)
+        centre = resized[..., margin:-margin, margin:-margin]
+        mean, deviation = (centre.new_tensor(rgb)[:, None, None] for rgb in (_MEAN, _DEVIATION))
+        return self.model((centre - mean) / deviation).last_hidden_state
+
+
+@contextmanager
+def _without_progress_bars() -> Iterator[None]:
+    """Those for reading and writing weights. Downloads keep theirs."""
+    before = set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
+    try:
+        yield
+    finally:
+        set_tqdm_hook(before)

@@ -1,0 +1,151 @@
+"""EmissionGen's front door: views of a bare mesh and a picture in, views of its materials out."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from glowkit.errors import GlowkitError
+from glowkit.geometry.arrays import Floats
+from glowkit.models import pictures
+from glowkit.models.autoencoders import Autoencoder, PretrainedAutoencoder, load_autoencoder
+from glowkit.models.checkpoints import load_network
+from glowkit.models.config import StrengthConfig, UNetConfig, Usage
+from glowkit.models.dino import DINO_FOLDER, DINO_OF_PAINT, Dino
+from glowkit.models.paint import find_paint, load_paint_unet, tell_licence
+from glowkit.models.sampling import sample
+from glowkit.models.strength import STRENGTH_FILE, StrengthEstimator
+from glowkit.models.unet import UNET_FILE, Conditions, DualBranchUNet
+
+
+@dataclass
+class Painter:
+    unet: DualBranchUNet
+    autoencoder: Autoencoder
+    dino: Dino
+    strength: StrengthEstimator | None = None
+    is_paint: bool = False  # Paint itself, whose second material is metallic-roughness.
+    precision: torch.dtype = torch.float32
+
+    @classmethod
+    def from_pretrained(cls, folder: str | Path, device: str | None = None) -> Self:
+        """From the folder that `glowkit train emission` wrote. `device` defaults to a GPU."""
+        folder = Path(folder).expanduser()
+        if not (folder / UNET_FILE).is_file():
+            raise GlowkitError(
+                f"{folder} is not an EmissionGen checkpoint: it has no {UNET_FILE}, "
+                "which `glowkit train emission` writes"
+            )
+        unet = load_network(folder / UNET_FILE, DualBranchUNet, UNetConfig)
+        if unet.config.is_from_paint:
+            tell_licence()
+        # A run that is still going has fitted no estimator yet.
+        strength = None
+        if (folder / STRENGTH_FILE).exists():
+            strength = load_network(folder / STRENGTH_FILE, StrengthEstimator, StrengthConfig)
+        dino = Dino.load(folder / DINO_FOLDER)
+        return cls(unet, load_autoencoder(folder), dino, strength).to(device)
+
+    @classmethod
+    def from_paint(
+        cls,
+        name_or_folder: str | Path = "tencent/Hunyuan3D-2.1",
+        device: str | None = None,
+        dino: str | Path = DINO_OF_PAINT,
+        usage: Usage | None = None,
+    ) -> Self:
+        folder = find_paint(name_or_folder)
+        unet = load_paint_unet(folder, usage).eval()
+        autoencoder = PretrainedAutoencoder.load(folder / "vae")
+        return cls(unet, autoencoder, Dino.load(dino), is_paint=True).to(device)
+
+    def to(self, device: str | None = None, precision: torch.dtype | None = None) -> Self:
+        """By default to a GPU in half precision, or else to the CPU in single precision."""
+        try:
+            place = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+            torch.empty(0, device=place)
+        except (AssertionError, RuntimeError) as error:
+            raise GlowkitError(f"there is no device {device!r} here") from error
+        self.precision = precision or (torch.float16 if place.type == "cuda" else torch.float32)
+        for network in (self.unet, self.autoencoder, self.dino, self.strength):
+            if network is not None:
+                network.to(place, self.precision)
+        return self
+
+    @property
+    def resolution(self) -> int:
+        return self.unet.config.usage.resolution
+
+    @torch.no_grad()
+    def paint(
+        self,
+        normal: Floats,
+        position: Floats,
+        mask: Floats,
+        picture: Floats,
+        *,
+        steps: int | None = None,
+        guidance: float | None = None,
+        seed: int = 0,
+    ) -> dict[str, Floats]:
+        """`albedo` and `emission` (from Paint, `metallic_roughness`) for every view.
+
+        Maps are (view, resolution, resolution, channel), as a dataset's views hold them.
+        `picture` is sRGB with straight alpha, of any shape.
+        """
+        config, usage = self.unet.config, self.unet.config.usage
+        if mask.shape[1:] != (usage.resolution, usage.resolution):
+            raise GlowkitError(f"this model paints {usage.resolution} px views, not {mask.shape}")
+        normals, positions, coverage = (
+            pictures.channels_first(maps).to(self._device)
+            for maps in (normal, position, mask[..., None])
+        )
+        reference = self._reference(picture, usage.resolution)
+        with self._autocast():
+            geometry = self.autoencoder.encode_geometry(normals, positions, coverage)
+            levels = len(config.architecture.widths)
+            voxels = pictures.level_voxels(positions, coverage, geometry.shape[-1], levels)
+            conditions = Conditions(
+                geometry[None],
+                [level[None] for level in voxels],
+                self.dino(reference, usage.dino_resolution),
+                self.autoencoder.encode(reference),
+            )
+            guidance = usage.guidance if guidance is None else guidance
+            [latents] = sample(self.unet, conditions, steps or usage.sampling_steps, guidance, seed)
+            albedo, second = map(self.autoencoder.decode, latents)
+        if not (albedo.isfinite().all() and second.isfinite().all()):
+            raise GlowkitError("the model gave values that are not numbers")
+        first, other = (
+            pictures.channels_last(pictures.material_image(maps.clamp(0, 1), coverage, 0))
+            for maps in (albedo, second)
+        )
+        if self.is_paint:
+            return {"albedo": first, "metallic_roughness": other[..., :2]}
+        return {"albedo": first, "emission": other}
+
+    @torch.no_grad()
+    def estimate_strength(self, picture: Floats) -> float:
+        if self.strength is None:
+            raise GlowkitError(
+                f"this checkpoint has no {STRENGTH_FILE} yet: run `glowkit train strength` on it"
+            )
+        config = self.strength.config
+        reference = self._reference(picture, config.resolution)
+        with self._autocast():
+            return float(self.strength.estimate(self.dino(reference, config.dino_resolution)))
+
+    @property
+    def _device(self) -> torch.device:
+        return self.unet.material_text.device
+
+    def _autocast(self) -> torch.autocast:
+        is_reduced = self.precision != torch.float32
+        return torch.autocast(self._device.type, self.precision, enabled=is_reduced)
+
+    def _reference(self, picture: Floats, resolution: int) -> Tensor:
+        background = pictures.WHITE if self.is_paint else pictures.GREY
+        image = pictures.over(pictures.framed(picture, resolution), background)
+        return image[None].to(self._device)

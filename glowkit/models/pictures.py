@@ -1,0 +1,67 @@
+"""How pictures and maps are laid out for the networks, in training and in use alike."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import interpolate, pad
+
+from glowkit.errors import GlowkitError
+from glowkit.geometry.arrays import Floats
+from glowkit.models.rotary import voxel_indices
+
+BLACK, GREY, WHITE = 0.0, 127 / 255, 1.0
+_OBJECT_SHARE = 0.85  # Of the frame's side: within what DINOv2 keeps of it.
+_FAINTEST_ALPHA = 0.1  # Of the picture's highest. Haze and soft shadows do not widen the frame.
+
+
+def channels_first(images: Floats) -> Tensor:
+    return torch.from_numpy(np.array(images, np.float32)).movedim(-1, -3)
+
+
+def channels_last(images: Tensor) -> Floats:
+    return images.movedim(-3, -1).float().cpu().numpy()
+
+
+def framed(picture: Floats, resolution: int) -> Tensor:
+    """(height, width, 4) with straight alpha to a premultiplied (4, resolution, resolution).
+
+    A cut-out is centred at one size. An opaque picture is kept whole, and padded with the colour
+    of its border.
+    """
+    image = channels_first(picture)
+    if not image[3].max() > 0:
+        raise GlowkitError("the picture is wholly transparent")
+    image[:3] *= image[3]
+    visible = image[3] > _FAINTEST_ALPHA * image[3].max()
+    if image[3].min() > 0.9:
+        edges = [image[:, 0], image[:, -1], image[:, :, 0], image[:, :, -1]]
+        share, padding = 1.0, torch.cat(edges, dim=1).median(dim=1).values[:, None, None]
+    else:
+        rows, columns = visible.any(dim=1).nonzero(), visible.any(dim=0).nonzero()
+        image = image[:, rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]
+        share, padding = _OBJECT_SHARE, image.new_zeros(())
+    scale = share * resolution / max(image.shape[1:])
+    height, width = (max(round(side * scale), 1) for side in image.shape[1:])
+    resized = interpolate(image[None], (height, width), mode="bilinear", antialias=True)[0]
+    left, top = (resolution - width) // 2, (resolution - height) // 2
+    margins = left, resolution - width - left, top, resolution - height - top
+    return pad(resized - padding, margins) + padding
+
+
+def over(premultiplied: Tensor, background: Tensor | float) -> Tensor:
+    return premultiplied[:3] + (1 - premultiplied[3:]) * background
+
+
+def geometry_image(colours: Tensor, coverage: Tensor) -> Tensor:
+    """A normal or position map on white. `coverage` is (view, 1, height, width)."""
+    return colours * coverage + WHITE * (1 - coverage)
+
+
+def material_image(colours: Tensor, coverage: Tensor, background: float) -> Tensor:
+    """Outlines are not blended, so that every painted pixel is the surface's own colour."""
+    return torch.where(coverage > 0, colours, background)
+
+
+def level_voxels(position: Tensor, coverage: Tensor, latent_side: int, levels: int) -> list[Tensor]:
+    on_white = material_image(position, coverage, WHITE)
+    return [voxel_indices(on_white, latent_side >> level) for level in range(levels)]

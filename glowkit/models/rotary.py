@@ -1,0 +1,40 @@
+"""3D rotary positions: tokens that show the same place on the mesh attend to each other."""
+
+import torch
+from torch import Tensor
+
+VOXELS_PER_TOKEN = 8
+
+
+def voxel_indices(position: Tensor, grid: int) -> Tensor:
+    """The voxel that each of grid x grid tokens shows.
+
+    (..., 3, height, width) position maps on white become (..., grid * grid, 3). The arithmetic is
+    in half precision, as Paint's is: in single precision a few indices move by one.
+    """
+    cells = position.half().unflatten(-1, (grid, -1)).unflatten(-3, (grid, -1))
+    on_object = (cells != 1).all(dim=-5, keepdim=True)
+    count = on_object.sum(dim=(-3, -1))
+    mean = (cells * on_object).sum(dim=(-3, -1)) / count.clamp(min=1)
+    is_covered = count >= cells.shape[-3] * cells.shape[-1] // 16
+    indices = (mean * is_covered * (VOXELS_PER_TOKEN * grid - 1)).round()
+    return indices.flatten(-2).transpose(-1, -2).to(torch.int16)
+
+
+def rotary_turns(voxels: Tensor, head_size: int) -> Tensor:
+    """(..., 3) voxel indices to (..., head_size / 2) unit complex numbers."""
+    pairs = [head_size * 3 // 16, head_size * 3 // 16, head_size // 8]
+    angles = torch.cat(
+        [
+            voxels[..., axis, None] * 10000 ** -(torch.arange(count, device=voxels.device) / count)
+            for axis, count in enumerate(pairs)
+        ],
+        dim=-1,
+    )
+    return torch.polar(torch.ones_like(angles), angles)
+
+
+def rotate(heads: Tensor, turns: Tensor) -> Tensor:
+    """Turn each adjacent pair of channels, in single precision."""
+    pairs = torch.view_as_complex(heads.float().unflatten(-1, (-1, 2)))
+    return torch.view_as_real(pairs * turns).flatten(-2).to(heads.dtype)

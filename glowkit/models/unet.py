@@ -1,0 +1,88 @@
+"""The dual-branch UNet: one branch reads the reference, and the other paints every view."""
+
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+
+from glowkit.models.blocks import MATERIAL_COUNT, BlockContext, GeneratorBlock, ReferenceBlock
+from glowkit.models.config import UNetConfig
+from glowkit.models.rotary import rotary_turns
+from glowkit.models.trunk import Trunk
+
+UNET_FILE = "unet.safetensors"
+
+
+@dataclass
+class Conditions:
+    """All that stays the same while one batch is denoised."""
+
+    geometry: Tensor  # (batch, view, 2 * channel, height, width): normal, then position latents
+    voxels: list[Tensor]  # for each level, (batch, view, token, 3)
+    dino: Tensor  # (batch, token, channel); zeros mean no picture
+    reference: Tensor | None  # (batch, channel, height, width) latents
+    reference_scale: Tensor | None = None  # (batch,), to drop an attention in training
+    multiview_scale: Tensor | None = None
+    # Without gradients, the UNet leaves here whatever the next step can use again.
+    contexts: list[BlockContext] = field(default_factory=list)
+
+
+class DualBranchUNet(nn.Module):
+    """Its two materials are albedo and emission; in Paint the second is metallic-roughness."""
+
+    def __init__(self, config: UNetConfig) -> None:
+        super().__init__()
+        self.config = config
+        shape, channels = config.architecture, config.latent_channels
+        self.generator = Trunk(shape, 3 * channels, channels, GeneratorBlock)
+        self.reader = Trunk(shape, channels, channels, ReferenceBlock)
+        text_shape = (shape.text_tokens, shape.context_width)
+        self.material_text = nn.Parameter(torch.randn(MATERIAL_COUNT, *text_shape))
+        self.reference_text = nn.Parameter(torch.randn(text_shape))
+        projected = shape.tokens_per_dino_feature * shape.context_width
+        self.dino_projection = nn.Linear(config.dino_width, projected)
+        self.dino_norm = nn.LayerNorm(shape.context_width)
+
+    def forward(self, noisy: Tensor, timesteps: Tensor, conditions: Conditions) -> Tensor:
+        """The velocity of (batch, material, view, channel, height, width) latents."""
+        contexts = conditions.contexts or self._contexts(conditions)
+        geometry = conditions.geometry[:, None].expand(-1, MATERIAL_COUNT, -1, -1, -1, -1)
+        images = torch.cat([noisy, geometry], dim=3).flatten(0, 2)
+        timesteps = timesteps.repeat_interleave(len(images) // len(timesteps))
+        return self.generator(images, timesteps, contexts).unflatten(0, noisy.shape[:3])
+
+    def freeze_pretrained_parts(self) -> None:
+        """Those that Paint keeps as Stable Diffusion left them."""
+        self.reader.requires_grad_(False)
+        for block in self.generator.modules():
+            if isinstance(block, GeneratorBlock):
+                block.own[0].requires_grad_(False)
+
+    def recompute_activations(self, enabled: bool) -> None:
+        self.generator.recomputes = self.reader.recomputes = enabled
+
+    def _contexts(self, conditions: Conditions) -> list[BlockContext]:
+        shape, count = self.config.architecture, self.generator.block_count
+        dino = self.dino_projection(conditions.dino)
+        dino = self.dino_norm(dino.view(len(dino), -1, shape.context_width))
+        turns = {}
+        for voxels in conditions.voxels:
+            by_material = voxels.flatten(1, 2).repeat_interleave(MATERIAL_COUNT, dim=0)
+            turns[voxels.shape[2]] = rotary_turns(by_material[:, None], shape.head_size)
+        features: list[Tensor] | list[None] = [None] * count
+        if (reference := conditions.reference) is not None:
+            clean = reference.new_zeros(len(reference))
+            features = self.reader.features(reference, clean, [self.reference_text] * count)
+        reference_scale, multiview_scale = (
+            1.0 if scale is None else scale.view(-1, 1, 1, 1, 1)
+            for scale in (conditions.reference_scale, conditions.multiview_scale)
+        )
+        contexts = [
+            BlockContext(self.material_text, dino, read, turns, reference_scale, multiview_scale)
+            for read in features
+        ]
+        if not torch.is_grad_enabled():
+            conditions.contexts = contexts
+            for context in contexts:
+                context.memories = {}
+        return contexts

@@ -1,0 +1,1 @@
+"""Fits the models to a curated dataset."""

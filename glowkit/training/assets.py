@@ -1,0 +1,84 @@
+"""Which assets are trained on, and in what order."""
+
+import hashlib
+import zlib
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+import torch
+
+from glowkit.errors import GlowkitError
+from glowkit.manifests.dataset import Asset, Dataset
+from glowkit.training.settings import Run
+
+VALIDATION_COUNT = 4
+
+Example = dict[str, Any]
+
+
+class TrainingAssets:
+    def __init__(self, dataset: Dataset, settings: Run) -> None:
+        self.dataset = dataset
+        self._seed = settings.seed
+        has_references = pc.list_value_length(pc.field("valid_strengths")) > 0
+        usable = dataset.records.filter(has_references).sort_by("asset_id")
+        if not len(usable):
+            raise GlowkitError(f"{dataset.folder} has no accepted asset that glows")
+        is_all = settings.split == "all"
+        chosen = usable if is_all else usable.filter(pc.field("split") == "train")
+        if not len(chosen):
+            raise GlowkitError(
+                f"the train split of {dataset.folder} is empty: curate more assets, "
+                "or train on every split with --set split=all"
+            )
+        rendered = dataset.settings["render"]["resolution"]
+        if rendered < settings.resolution:
+            raise GlowkitError(
+                f"{dataset.folder} was rendered at {rendered} px, under the {settings.resolution} "
+                "px of this training: choose a smaller preset, or set resolution"
+            )
+        self.ids: list[str] = chosen["asset_id"].to_pylist()
+        self.strength_range = pc.min_max(pc.list_flatten(chosen["valid_strengths"])).as_py()
+        held_out = [] if is_all else usable.filter(pc.field("split") == "validation")["asset_id"]
+        # Curves are named for what they were measured on.
+        self.validation_name = "validation" if len(held_out) else "training_assets"
+        self._validation_ids = [str(id_) for id_ in held_out] or self.ids
+        drawn_from = chosen.select(["render_hash", "valid_strengths", "reference_views"])
+        self.digest = hashlib.sha256(str(drawn_from.to_pydict()).encode()).hexdigest()[:16]
+
+    def at(self, index: int) -> Asset:
+        """In an endless stream that goes through every asset, in a new order each time."""
+        epoch, place = divmod(index, len(self.ids))
+        return self.dataset[self.ids[_order(self._seed, epoch, len(self.ids))[place]]]
+
+    def for_validation(self, count: int = VALIDATION_COUNT) -> list[Asset]:
+        return [self.dataset[id_] for id_ in self._validation_ids[:count]]
+
+    def random(self, purpose: str, index: int) -> np.random.Generator:
+        return np.random.default_rng([self._seed, zlib.crc32(purpose.encode()), index])
+
+
+class Examples(torch.utils.data.Dataset[Example]):
+    """Example i depends on nothing but i and the seed.
+
+    So any rank or worker can make any example, and resuming needs no state but the step.
+    """
+
+    def __init__(
+        self,
+        assets: TrainingAssets,
+        purpose: str,
+        make: Callable[[Asset, np.random.Generator], Example],
+    ) -> None:
+        self._assets, self._purpose, self._make = assets, purpose, make
+
+    def __getitem__(self, index: int) -> Example:
+        return self._make(self._assets.at(index), self._assets.random(self._purpose, index))
+
+
+@lru_cache(maxsize=4)
+def _order(seed: int, epoch: int, count: int) -> np.ndarray:
+    return np.random.default_rng([seed, epoch]).permutation(count)

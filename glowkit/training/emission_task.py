@@ -1,0 +1,110 @@
+"""Trains the dual-branch UNet."""
+
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from glowkit.manifests.dataset import Asset
+from glowkit.models.painter import Painter
+from glowkit.models.sampling import TIMESTEP_COUNT, signal_shares
+from glowkit.models.trunk import Layer
+from glowkit.models.unet import UNET_FILE, Conditions
+from glowkit.training.assets import Example, Examples, TrainingAssets
+from glowkit.training.latents import LatentStore
+from glowkit.training.loop import Task, Validation
+from glowkit.training.losses import dice_loss, velocity_losses
+from glowkit.training.references import draw_shots, reference_images
+from glowkit.training.settings import EmissionSettings
+from glowkit.training.validation import paint_and_score
+
+_REFERENCE_COUNT = 2
+# Paint's dropouts, which teach the unguided branch. Reference and multi-view attention:
+_ATTENTIONS_KEPT = {(1, 1): 0.8, (0, 0): 0.1, (0, 1): 0.05, (1, 0): 0.05}
+_DROPOUT = 0.1  # Of the rotary positions, and of each reference's DINO features.
+
+
+class EmissionTask(Task):
+    name = "emission"
+    file_name = UNET_FILE
+
+    def __init__(
+        self,
+        painter: Painter,
+        assets: TrainingAssets,
+        store: LatentStore,
+        settings: EmissionSettings,
+    ) -> None:
+        self.network = painter.unet
+        self.examples = Examples(assets, self.name, partial(_example, store, settings))
+        self._painter, self._assets, self._settings = painter, assets, settings
+
+    def shard_units(self) -> list[nn.Module]:
+        return [module for module in self.network.modules() if isinstance(module, Layer)]
+
+    def losses(self, network: nn.Module, batch: Example) -> dict[str, Tensor]:
+        settings = self._settings.loss
+        share = batch["signal_share"].view(-1, 1, 1, 1, 1, 1)
+        signal, spread = share.sqrt(), (1 - share).sqrt()
+        noisy = signal * batch["latents"] + spread * batch["noise"]
+        velocity = signal * batch["noise"] - spread * batch["latents"]
+        predicted = network(_twice(noisy), _twice(batch["timestep"]), self._conditions(batch))
+        predicted = predicted.float().unflatten(0, (-1, _REFERENCE_COUNT))
+        losses = velocity_losses(predicted, velocity, settings.consistency_weight)
+        if settings.dice_weight:
+            # The two references are drawn alike, so decoding one gives the same loss on average.
+            emission = (signal * noisy - spread * predicted[:, 0])[:, 1]
+            decoded = self._painter.autoencoder.decode(emission.flatten(0, 1)).float()
+            brightest = decoded.amax(dim=1).view_as(batch["brightest"])
+            losses["dice"] = dice_loss(
+                brightest, batch["brightest"], batch["on_object"], settings.dice_steepness
+            )
+            losses["loss"] = losses["loss"] + settings.dice_weight * losses["dice"]
+        return losses
+
+    def validate(self) -> Validation:
+        scores, picture = paint_and_score(self._painter, self._assets.for_validation())
+        return Validation(self._assets.validation_name, scores, picture)
+
+    @torch.no_grad()
+    def _conditions(self, batch: Example) -> Conditions:
+        references = batch["references"].flatten(0, 1)
+        dino = self._painter.dino(references, self._settings.dino_resolution)
+        return Conditions(
+            _twice(batch["geometry"]),
+            [_twice(level) for level in batch["voxels"]],
+            dino * batch["dino_kept"].view(-1, 1, 1),
+            self._painter.autoencoder.encode(references),
+            _twice(batch["reference_scale"]),
+            _twice(batch["multiview_scale"]),
+        )
+
+
+def _twice(tensor: Tensor) -> Tensor:
+    return tensor.repeat_interleave(_REFERENCE_COUNT, dim=0)
+
+
+def _example(
+    store: LatentStore, settings: EmissionSettings, asset: Asset, random: np.random.Generator
+) -> Example:
+    views = random.permutation(len(settings.target_view_names))[: settings.views]
+    fixed = store.read(asset, views)
+    timestep = int(random.integers(TIMESTEP_COUNT))
+    noise = random.standard_normal(fixed["latents"].shape, np.float32)
+    kept = random.choice(list(_ATTENTIONS_KEPT), p=list(_ATTENTIONS_KEPT.values()))
+    if random.random() < _DROPOUT:
+        fixed["voxels"] = [torch.zeros_like(level) for level in fixed["voxels"]]
+    dino_kept = random.random(_REFERENCE_COUNT) >= _DROPOUT
+    # Drawn last, so that an ablation of the references changes nothing else.
+    shots = draw_shots(asset, _REFERENCE_COUNT, settings.references, random)
+    references = reference_images(asset, shots, settings.resolution, settings.references, random)
+    return fixed | {
+        "references": references,
+        "noise": noise,
+        "timestep": timestep,
+        "signal_share": signal_shares()[timestep],
+        "reference_scale": kept[0],
+        "multiview_scale": kept[1],
+        "dino_kept": dino_kept,
+    }

@@ -1,0 +1,79 @@
+"""The latents of each asset's fixed maps, computed once and kept on disk."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from glowkit.manifests import files
+from glowkit.manifests.dataset import Asset
+from glowkit.models.autoencoders import Autoencoder
+from glowkit.models.checkpoints import weights_digest
+from glowkit.models.pictures import level_voxels
+from glowkit.training.assets import Example, TrainingAssets
+from glowkit.training.maps import Maps, read_maps
+from glowkit.training.settings import EmissionSettings
+from glowkit.training.workshop import Workshop
+
+
+class LatentStore:
+    def __init__(
+        self, root: Path, autoencoder: Autoencoder, levels: int, settings: EmissionSettings
+    ) -> None:
+        self._view_names, self._resolution = settings.target_view_names, settings.resolution
+        self._levels = levels
+        key = weights_digest(autoencoder), settings.resolution, settings.target_views, levels
+        self._folder = root / "-".join(map(str, key))
+
+    def read(self, asset: Asset, views: np.ndarray) -> Example:
+        with np.load(self._path(asset)) as stored:
+            chosen = {name: torch.from_numpy(array[views]) for name, array in stored.items()}
+        return {
+            "latents": chosen["latents"].transpose(0, 1).float(),
+            "geometry": chosen["geometry"].float(),
+            "voxels": [chosen[f"voxels_{level}"] for level in range(self._levels)],
+            "brightest": chosen["brightest"] / 255,
+            "on_object": chosen["on_object"],
+        }
+
+    @torch.no_grad()
+    def fill(
+        self, assets: TrainingAssets, draws: int, autoencoder: Autoencoder, workshop: Workshop
+    ) -> None:
+        """For the assets among the first `draws`. Processes share the work."""
+        places = range(min(draws, len(assets.ids)))[workshop.rank :: workshop.process_count]
+        missing = [place for place in places if not self._path(assets.at(place)).exists()]
+        reader = _MapReader(assets, self._view_names, self._resolution)
+        loaded: Iterator[Maps] = workshop.load(reader, sampler=missing, batch_size=None)
+        is_quiet = not (workshop.shows_progress and missing)
+        for place in tqdm(missing, "latents", unit="asset", disable=is_quiet):
+            with workshop.autocast():
+                arrays = self._encoded(next(loaded), autoencoder)
+            with files.writing(str(self._path(assets.at(place)))) as file:
+                np.savez_compressed(file, **{key: it.cpu().numpy() for key, it in arrays.items()})
+        workshop.wait()
+
+    def _encoded(self, maps: Maps, autoencoder: Autoencoder) -> Example:
+        targets = maps.targets()
+        geometry = autoencoder.encode_geometry(maps.normal, maps.position, maps.coverage)
+        voxels = level_voxels(maps.position, maps.coverage, geometry.shape[-1], self._levels)
+        return {
+            "latents": torch.stack([autoencoder.encode(images) for images in targets], 1).half(),
+            "geometry": geometry.half(),
+            "brightest": (targets[1].amax(dim=1) * 255).round().byte(),
+            "on_object": maps.coverage[:, 0] > 0,
+            **{f"voxels_{level}": indices for level, indices in enumerate(voxels)},
+        }
+
+    def _path(self, asset: Asset) -> Path:
+        return self._folder / f"{asset.record['render_hash']}.npz"
+
+
+class _MapReader(torch.utils.data.Dataset[Maps]):
+    def __init__(self, assets: TrainingAssets, view_names: list[str], resolution: int) -> None:
+        self._assets, self._view_names, self._resolution = assets, view_names, resolution
+
+    def __getitem__(self, place: int) -> Maps:
+        return read_maps(self._assets.at(place), self._view_names, self._resolution)

@@ -1,0 +1,145 @@
+"""The one training loop, which every network goes through."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+from tqdm import tqdm
+
+from glowkit.errors import GlowkitError
+from glowkit.models.checkpoints import save_tensors
+from glowkit.training import schedule, state
+from glowkit.training.assets import Example, Examples
+from glowkit.training.curves import Curves
+from glowkit.training.settings import Optimisation
+from glowkit.training.workshop import Workshop
+
+
+@dataclass
+class Validation:
+    measured_on: str
+    scores: dict[str, float]
+    picture: Tensor | None = None  # (3, height, width)
+
+
+class Task(ABC):
+    name: str
+    file_name: str  # Of its weights, in the checkpoint.
+    network: Any  # A module with a `config`.
+    examples: Examples
+
+    @abstractmethod
+    def losses(self, network: nn.Module, batch: Example) -> dict[str, Tensor]:
+        """Means over the batch. "loss" is minimised, and the rest are plotted."""
+
+    @abstractmethod
+    def validate(self) -> Validation: ...
+
+    def shard_units(self) -> list[nn.Module]:
+        """For FSDP. With none, the network is too small to be worth sharding."""
+        return []
+
+
+def fit(
+    task: Task, settings: Optimisation, workshop: Workshop, state_file: Path, recipe: Any
+) -> None:
+    """Train from where `state_file` left off, and write the weights to the checkpoint."""
+    first = state.saved_step(state_file)
+    if first:
+        state.restore_weights(state_file, task.network)
+    trainer = _Trainer(task, settings, workshop)
+    if first:
+        state.restore_moments(state_file, trainer.optimiser, trainer.trained)
+    if first >= settings.steps:
+        # The last run may have stopped between its two files.
+        trainer.save(None, first, recipe)
+        return
+
+    steps = range(first, settings.steps)
+    indices = schedule.example_indices(steps, trainer.parts, settings.batch_size)
+    batches = workshop.load(task.examples, batch_sampler=indices)
+    with ExitStack() as stack:
+        curves = stack.enter_context(Curves(workshop, task.name, first))
+        shown = {"initial": first, "total": settings.steps, "disable": not workshop.shows_progress}
+        bar = stack.enter_context(tqdm(desc=task.name, unit="step", mininterval=1, **shown))
+        for done in range(first + 1, settings.steps + 1):
+            values = trainer.step(done - 1, batches)
+            curves.add(task.name, values, done)
+            bar.set_postfix(loss=f"{values['loss']:.4f}", refresh=False)
+            bar.update()
+            is_last = done == settings.steps
+            if is_last or done % settings.checkpoint_every == 0:
+                trainer.save(state_file, done, recipe)
+            if is_last or done % settings.validate_every == 0:
+                with torch.no_grad(), workshop.autocast():
+                    result = task.validate()
+                curves.add(f"{task.name}_on_{result.measured_on}", result.scores, done)
+                if result.picture is not None:
+                    curves.add_picture(result.picture, done)
+
+
+class _Trainer:
+    def __init__(self, task: Task, settings: Optimisation, workshop: Workshop) -> None:
+        self._task, self._settings, self._workshop = task, settings, workshop
+        self.parts = schedule.parts_of_a_step(settings, workshop.rank, workshop.process_count)
+        self._wrapped = self._distributed()
+        named = task.network.named_parameters()
+        self.trained = {name: weight for name, weight in named if weight.requires_grad}
+        self.optimiser = torch.optim.AdamW(
+            self.trained.values(), weight_decay=settings.weight_decay, fused=True
+        )
+
+    def step(self, step: int, batches: Iterator[Example]) -> dict[str, float]:
+        accelerator = self._workshop.accelerator
+        totals: dict[str, Any] = defaultdict(float)
+        for part in self.parts:
+            share = len(part) * self._workshop.process_count / self._settings.batch_size
+            with nullcontext() if part is self.parts[-1] else accelerator.no_sync(self._wrapped):
+                with self._workshop.autocast():
+                    losses = self._task.losses(self._wrapped, next(batches))
+                (share * losses["loss"]).backward()
+            for name, value in losses.items():
+                totals[name] += share * value.detach()
+        norm = nn.utils.clip_grad_norm_(self.trained.values(), self._settings.max_gradient_norm)
+        means = accelerator.reduce(torch.stack([*totals.values(), state.whole(norm)]), "mean")
+        if not means.isfinite().all():
+            raise GlowkitError(
+                f"{self._task.name} training stopped at step {step + 1}, where the loss or its "
+                "gradient was not a number. Saved weights are from before it: lower learning_rate"
+            )
+        rate = self.optimiser.param_groups[0]["lr"] = schedule.learning_rate(step, self._settings)
+        self.optimiser.step()
+        self.optimiser.zero_grad()
+        names = [*totals, "gradient_norm"]
+        return dict(zip(names, means.tolist(), strict=True)) | {"learning_rate": rate}
+
+    def save(self, state_file: Path | None, step: int, recipe: Any) -> None:
+        network, workshop = self._task.network, self._workshop
+        weights = state.gathered(network.state_dict(), workshop.is_main)
+        config = network.config.model_dump(mode="json")
+        if state_file:
+            moments = state.gathered(state.moments(self.optimiser, self.trained), workshop.is_main)
+            if workshop.is_main:
+                state.save_state(
+                    state_file, weights, moments, step=step, recipe=recipe, network=config
+                )
+        if workshop.is_main:
+            save_tensors(workshop.folder / self._task.file_name, weights, config)
+        workshop.wait()
+
+    def _distributed(self) -> nn.Module:
+        network, workshop, units = self._task.network, self._workshop, self._task.shard_units()
+        if not (units and workshop.machine.parallel == "fsdp" and workshop.process_count > 1):
+            return workshop.accelerator.prepare_model(network)
+        mesh = init_device_mesh(workshop.device.type, (workshop.process_count,))
+        for unit in [*units, network]:
+            fully_shard(unit, mesh=mesh)
+        return network

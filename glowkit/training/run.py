@@ -1,0 +1,119 @@
+"""`glowkit.train`: each network of a checkpoint in turn."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+
+from glowkit.errors import GlowkitError
+from glowkit.manifests import files
+from glowkit.manifests.dataset import Dataset, open_dataset
+from glowkit.models.autoencoders import PATCH_AUTOENCODER_FILE, VAE_FOLDER
+from glowkit.models.checkpoints import weights_digest
+from glowkit.models.dino import DINO_FOLDER, Dino
+from glowkit.models.strength import STRENGTH_FILE
+from glowkit.models.unet import UNET_FILE
+from glowkit.settings import Settings, layered
+from glowkit.training.assets import TrainingAssets
+from glowkit.training.emission_task import EmissionTask
+from glowkit.training.latents import LatentStore
+from glowkit.training.loop import fit
+from glowkit.training.presets import PRESETS
+from glowkit.training.recipes import recipe_of, refuse_another_run, state_file_for
+from glowkit.training.schedule import parts_of_a_step
+from glowkit.training.settings import EmissionSettings, StrengthSettings
+from glowkit.training.starting_point import chosen_dino, starting_painter
+from glowkit.training.strength_task import StrengthTask
+from glowkit.training.workshop import Workshop
+
+_SETTINGS_FILE = "{}-settings.json"
+
+
+def train(
+    model: Literal["emission", "strength"],
+    data: Dataset | str | Path,
+    out: str | Path,
+    preset: Literal["tiny", "small", "paper"] = "small",
+    settings: Mapping[str, Any] | None = None,
+    *,
+    progress: bool = True,
+) -> Path:
+    """Train into the checkpoint folder `out`, or resume there, and return it.
+
+    `settings` are nested changes to the preset, such as {"loss": {"dice_weight": 0}}.
+    """
+    chosen = _settings(model, preset, settings or {})
+    folder = _checkpoint_folder(out)
+    assets = TrainingAssets(data if isinstance(data, Dataset) else open_dataset(data), chosen)
+    workshop = Workshop(folder, chosen, progress)
+    with workshop.claimed():
+        if isinstance(chosen, EmissionSettings):
+            dino = _train_emission(assets, chosen, workshop)
+            chosen = chosen.for_strength()
+        elif (folder / UNET_FILE).exists():
+            dino = Dino.load(folder / DINO_FOLDER)  # The UNet depends on this one.
+        else:
+            dino = chosen_dino(chosen)
+            _record(workshop, "strength", chosen)
+            if workshop.is_main:
+                dino.save(folder)
+        _train_strength(dino, assets, chosen, workshop)
+    return folder
+
+
+def _train_emission(assets: TrainingAssets, settings: EmissionSettings, workshop: Workshop) -> Dino:
+    for optimisation in (settings, settings.strength):  # Refused now, and not after days.
+        parts_of_a_step(optimisation, workshop.rank, workshop.process_count)
+    state_file = workshop.scratch / "emission.safetensors"
+    recipe = recipe_of(settings, without=("steps", "strength"), data=assets.digest)
+    refuse_another_run(state_file, workshop.folder / UNET_FILE, recipe)
+    _record(workshop, "emission", settings)
+    painter = starting_painter(assets, settings, workshop, state_file)
+    levels = len(painter.unet.config.architecture.widths)
+    store = LatentStore(workshop.scratch / "latents", painter.autoencoder, levels, settings)
+    store.fill(assets, settings.steps * settings.batch_size, painter.autoencoder, workshop)
+    fit(EmissionTask(painter, assets, store, settings), settings, workshop, state_file, recipe)
+    return painter.dino
+
+
+def _train_strength(
+    dino: Dino, assets: TrainingAssets, settings: StrengthSettings, workshop: Workshop
+) -> None:
+    _record(workshop, "strength", settings)
+    recipe = recipe_of(settings, data=assets.digest, dino=weights_digest(dino))
+    torch.manual_seed(settings.seed)
+    task = StrengthTask(dino.to(workshop.device), assets, settings)
+    fit(task, settings, workshop, state_file_for(workshop.scratch, task.name, recipe), recipe)
+
+
+def _settings(
+    model: str, preset: str, changes: Mapping[str, Any]
+) -> EmissionSettings | StrengthSettings:
+    if preset not in PRESETS:
+        raise GlowkitError(f"preset must be one of {', '.join(PRESETS)}, not {preset!r}")
+    if model == "emission":
+        return EmissionSettings.check(layered(PRESETS[preset], changes))
+    if model == "strength":
+        base = EmissionSettings.check(PRESETS[preset]).for_strength().model_dump()
+        return StrengthSettings.check(layered(base, changes))
+    raise GlowkitError(f"model must be emission or strength, not {model!r}")
+
+
+def _checkpoint_folder(out: str | Path) -> Path:
+    location = files.absolute(out)
+    if files.is_url(location):
+        raise GlowkitError("a checkpoint is written to a local or shared folder, not to a URL")
+    folder = Path(location)
+    if not any(folder.glob(_SETTINGS_FILE.format("*"))):
+        for name in (VAE_FOLDER, DINO_FOLDER, PATCH_AUTOENCODER_FILE, STRENGTH_FILE, UNET_FILE):
+            if (folder / name).exists():
+                raise GlowkitError(f"{folder} is not a glowkit checkpoint, yet it holds {name}")
+    return folder
+
+
+def _record(workshop: Workshop, model: str, settings: Settings) -> None:
+    if workshop.is_main:
+        with files.writing(str(workshop.folder / _SETTINGS_FILE.format(model))) as file:
+            file.write(settings.model_dump_json(indent=2).encode())
+    workshop.wait()

@@ -1,0 +1,116 @@
+"""The networks that a run starts with: Paint's, another checkpoint's, its own, or new ones."""
+
+from pathlib import Path
+
+import torch
+
+from glowkit.errors import GlowkitError
+from glowkit.manifests import files
+from glowkit.models.autoencoders import (
+    PATCH_AUTOENCODER_FILE,
+    VAE_FOLDER,
+    Autoencoder,
+    PretrainedAutoencoder,
+    load_autoencoder,
+)
+from glowkit.models.checkpoints import read_config
+from glowkit.models.config import Architecture, UNetConfig, Usage
+from glowkit.models.dino import DINO_FOLDER, Dino
+from glowkit.models.paint import find_paint, load_paint_unet
+from glowkit.models.painter import Painter
+from glowkit.models.strength import STRENGTH_FILE
+from glowkit.models.unet import UNET_FILE, DualBranchUNet
+from glowkit.training.assets import TrainingAssets
+from glowkit.training.autoencoder_task import AutoencoderTask
+from glowkit.training.loop import fit
+from glowkit.training.recipes import recipe_of, state_file_for
+from glowkit.training.settings import EmissionSettings, Run
+from glowkit.training.workshop import Workshop
+
+
+def starting_painter(
+    assets: TrainingAssets, settings: EmissionSettings, workshop: Workshop, state_file: Path
+) -> Painter:
+    """With the UNet on the CPU, and the frozen networks on the device and in the checkpoint."""
+    if state_file.exists():
+        painter = _own(state_file, workshop.folder)
+    else:
+        if workshop.is_main:
+            # Left by a run that stopped before its first checkpoint, perhaps with other settings.
+            for name in (VAE_FOLDER, PATCH_AUTOENCODER_FILE, STRENGTH_FILE):
+                files.discard(workshop.folder / name)
+        source = settings.start_from
+        painter = _pretrained(source, settings) if source else _new(assets, settings, workshop)
+        _check_fit(painter, settings.resolution)
+        if workshop.is_main:
+            painter.dino.save(workshop.folder)
+            painter.autoencoder.save(workshop.folder)
+    unet = painter.unet.float()
+    usage = Usage(**settings.model_dump(include=set(Usage.model_fields)))
+    unet.config = unet.config.model_copy(update={"usage": usage})
+    unet.recompute_activations(settings.gradient_checkpointing)
+    if unet.config.is_from_paint:
+        unet.freeze_pretrained_parts()
+    for frozen in (painter.autoencoder, painter.dino):
+        frozen.requires_grad_(False).to(workshop.device, torch.float32)
+    return painter
+
+
+def chosen_dino(settings: Run) -> Dino:
+    torch.manual_seed(settings.seed)
+    return Dino.load(settings.dino) if settings.dino else Dino.untrained()
+
+
+def _own(state_file: Path, folder: Path) -> Painter:
+    """The loop then fills the UNet from its state."""
+    with torch.device("meta"):
+        unet = DualBranchUNet(UNetConfig.check(read_config(state_file)["network"]))
+    dino = Dino.load(folder / DINO_FOLDER)
+    return Painter(unet.to_empty(device="cpu"), load_autoencoder(folder), dino)
+
+
+def _pretrained(source: str, settings: EmissionSettings) -> Painter:
+    if (Path(source).expanduser() / UNET_FILE).exists():
+        return Painter.from_pretrained(source, "cpu")
+    folder = find_paint(source)
+    unet = load_paint_unet(folder)
+    return Painter(unet, PretrainedAutoencoder.load(folder / "vae"), chosen_dino(settings))
+
+
+def _new(assets: TrainingAssets, settings: EmissionSettings, workshop: Workshop) -> Painter:
+    dino = chosen_dino(settings)
+    autoencoder: Autoencoder
+    if settings.autoencoder.pretrained:
+        autoencoder = PretrainedAutoencoder.load(settings.autoencoder.pretrained)
+    else:
+        _check_resolution(settings.resolution, settings.autoencoder.patch_size, settings.network)
+        torch.manual_seed(settings.seed)
+        task = AutoencoderTask(assets, settings)
+        others = {"data": assets.digest, "seed": settings.seed, "resolution": settings.resolution}
+        recipe = recipe_of(settings.autoencoder, **others)
+        state_file = state_file_for(workshop.scratch, task.name, recipe)
+        fit(task, settings.autoencoder, workshop, state_file, recipe)
+        autoencoder = load_autoencoder(workshop.folder)
+    torch.manual_seed(settings.seed)
+    config = UNetConfig(
+        architecture=settings.network,
+        latent_channels=autoencoder.latent_channels,
+        dino_width=dino.width,
+    )
+    return Painter(DualBranchUNet(config), autoencoder, dino)
+
+
+def _check_fit(painter: Painter, resolution: int) -> None:
+    config = painter.unet.config
+    _check_resolution(resolution, painter.autoencoder.reduction, config.architecture)
+    if painter.dino.width != config.dino_width:
+        raise GlowkitError(
+            f"this UNet reads DINOv2 features {config.dino_width} wide, and dino gives "
+            f"{painter.dino.width}"
+        )
+
+
+def _check_resolution(resolution: int, reduction: int, architecture: Architecture) -> None:
+    multiple = reduction * 2 ** (len(architecture.widths) - 1)
+    if resolution % multiple:
+        raise GlowkitError(f"with these networks, resolution must be a multiple of {multiple}")

@@ -1,0 +1,53 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+from hypothesis import settings
+
+import glowkit
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(os.environ.get("GLOWKIT_SHARED", Path(__file__).parents[2] / "shared"))
+    if not folder.is_dir():
+        pytest.skip(f"no shared material at {folder}; set GLOWKIT_SHARED")
+    return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def made_once(tmp_path_factory, worker_id):
+    """Runs a command whose last argument is its output, once for all of pytest's processes."""
+    base = tmp_path_factory.getbasetemp()
+    base = base if worker_id == "master" else base.parent
+
+    def made(name, *arguments):
+        with FileLock(base / f"{name}.lock"):
+            if not (base / f"{name}.done").exists():
+                command = [sys.executable, "-m", "glowkit", *map(str, arguments), base / name]
+                subprocess.run(command, check=True)
+                (base / f"{name}.done").touch()
+        return base / name
+
+    return made
+
+
+@pytest.fixture(scope="session")
+def sample_dataset(made_once):
+    """Four generated assets, curated at 32 px."""
+    samples = made_once("glowing-samples", "samples", "--count", 4)
+    quick = ["render.resolution=32", "render.samples=2", "luminous.max_ratio=0.98"]
+    flags = [word for setting in quick for word in ("--set", setting)]
+    return glowkit.open_dataset(made_once("sample-dataset", "curate", samples, *flags, "--out"))
+
+
+@pytest.fixture(scope="session")
+def tiny_checkpoint(made_once, sample_dataset):
+    train = ["train", "emission", "--data", sample_dataset.folder, "--preset", "tiny"]
+    return made_once("tiny-checkpoint", *train, "--out")
