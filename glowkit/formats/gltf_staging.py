@@ -1,6 +1,5 @@
 """Rewrite any glTF as a plain, still one that Blender's importer reads correctly."""
 
-import base64
 import json
 from pathlib import Path
 from urllib.parse import quote, unquote
@@ -9,9 +8,9 @@ import numpy as np
 
 from glowkit.errors import AssetError
 from glowkit.formats import meshopt
-from glowkit.formats.asset_file import AssetFile, Staging
+from glowkit.formats.asset_file import Staging
+from glowkit.formats.gltf_buffers import check_required_extensions, read_buffer
 from glowkit.formats.gltf_document import (
-    CHUNK_HEADER,
     GltfDocument,
     Json,
     extension,
@@ -23,21 +22,6 @@ from glowkit.geometry.arrays import Floats
 from glowkit.geometry.normalisation import OUT_OF_REACH
 
 FLOAT = 5126
-
-# A file may require these. Material extensions only refine shading, so any of them passes too.
-READABLE_EXTENSIONS = {
-    *meshopt.EXTENSIONS,
-    "EXT_lights_image_based",
-    "EXT_mesh_gpu_instancing",
-    "EXT_texture_webp",
-    "KHR_animation_pointer",
-    "KHR_draco_mesh_compression",
-    "KHR_lights_punctual",
-    "KHR_mesh_quantization",
-    "KHR_node_visibility",
-    "KHR_texture_basisu",  # if each texture has a fallback
-    "KHR_texture_transform",
-}
 
 
 def stage_gltf(staging: Staging) -> tuple[Path, list[str]]:
@@ -81,9 +65,8 @@ def _check_extensions(document: GltfDocument) -> None:
                 "unsupported_format",
                 "KTX2 textures (KHR_texture_basisu) cannot be decoded; convert them to PNG",
             )
-    for name in document.json.pop("extensionsRequired", None) or []:
-        if name not in READABLE_EXTENSIONS and not name.startswith("KHR_materials_"):
-            raise AssetError("unsupported_format", f"requires the glTF extension {name}")
+    check_required_extensions(document)
+    document.json.pop("extensionsRequired", None)
 
 
 def _keep_default_scene_at_rest(document: GltfDocument) -> None:
@@ -124,7 +107,7 @@ def _split_sheared_nodes(document: GltfDocument) -> None:
 
 def _stage_buffers(document: GltfDocument, staging: Staging) -> None:
     buffers = document.items("buffers")
-    contents = [_read_buffer(document, staging.asset, buffer) for buffer in buffers]
+    contents = [read_buffer(document, staging.asset, buffer) for buffer in buffers]
     decoded = bytearray()
     for view in document.items("bufferViews"):
         for name in meshopt.EXTENSIONS:
@@ -155,29 +138,6 @@ def _banish_non_finite_vertices(document: GltfDocument, buffers: list[bytearray]
             strides=(view.get("byteStride") or 12, 4),
         )
         vertices[~np.isfinite(vertices).all(axis=1)] = OUT_OF_REACH
-
-
-def _read_buffer(document: GltfDocument, asset: AssetFile, buffer: Json) -> bytes:
-    if any(extension(buffer, name).get("fallback") for name in meshopt.EXTENSIONS):
-        return b""
-    uri = buffer.get("uri")
-    if uri is None:
-        if document.binary_offset is None or buffer is not document.items("buffers")[0]:
-            return b""
-        with asset.path.open("rb") as file:
-            file.seek(document.binary_offset + CHUNK_HEADER.size)
-            content = file.read()
-    elif uri.startswith("data:"):
-        content = base64.b64decode(uri.partition(",")[2])
-    elif path := find_uri(asset, uri):
-        content = path.read_bytes()
-    else:
-        raise AssetError("unreadable", f"the buffer {uri} is not in the source folder")
-    if len(content) < buffer["byteLength"]:
-        raise AssetError(
-            "unreadable", f"a buffer is cut off: {len(content)} of {buffer['byteLength']} bytes"
-        )
-    return content
 
 
 def _stage_images(document: GltfDocument, staging: Staging) -> None:

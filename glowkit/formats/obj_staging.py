@@ -27,8 +27,7 @@ _SLOTS = {b"norm": b"bump"} | {
 
 def stage_obj(staging: Staging) -> tuple[Path, dict[Path, int]]:
     """Returns the file to import, and the RGBA channel of each texture that is to give only one."""
-    geometry = _read_text(staging.asset.path)
-    _check_ending(geometry)
+    geometry = read_obj(staging.asset.path)
     libraries = _find_libraries(staging.asset, geometry)
     staging.side_files += libraries or [None]
     channels = {}
@@ -49,6 +48,13 @@ def stage_obj(staging: Staging) -> tuple[Path, dict[Path, int]]:
     staged = staging.folder / "asset.obj"
     staged.write_bytes(b"mtllib asset.mtl" + _LIBRARY.sub(b"", geometry))
     return staged, channels
+
+
+def read_obj(path: Path) -> bytes:
+    """With plain line ends, and checked for a cut."""
+    geometry = _read_text(path)
+    _check_ending(geometry)
+    return geometry
 
 
 def _read_text(path: Path) -> bytes:

@@ -1,0 +1,125 @@
+"""Encode a glTF tree as a GLB that needs no decoder."""
+
+import json
+
+import numpy as np
+from numpy.typing import NDArray
+
+from glowkit.formats.gltf_accessors import COMPONENT_TYPES, WIDTHS
+from glowkit.formats.gltf_document import CHUNK_HEADER, GLB_HEADER, GLB_MAGIC, Json
+from glowkit.formats.gltf_pruning import prune
+from glowkit.formats.gltf_tree import append, copied, objects_in
+
+_ARRAY_BUFFER, _ELEMENT_ARRAY_BUFFER = 34962, 34963
+_COMPONENT_CODES = {np.dtype(dtype): code for code, dtype in COMPONENT_TYPES.items()}
+_TYPE_NAMES = {width: name for name, width in WIDTHS.items()}
+_MIME_TYPES = {b"\x89P": "png", b"\xff\xd8": "jpeg", b"RI": "webp", b"\xabK": "ktx2"}
+
+
+def encode_glb(tree: Json) -> bytes:
+    """Leaves out what nothing uses. The tree is not changed."""
+    tree = copied(tree)
+    prune(tree)
+    storage = _Storage(tree)
+    for mesh in tree["meshes"]:
+        for primitive in mesh["primitives"]:
+            _store_primitive(primitive, storage)
+    for skin in tree.get("skins", []):
+        if "inverseBindMatrices" in skin:
+            skin["inverseBindMatrices"] = storage.accessor(skin["inverseBindMatrices"])
+    for animation in tree["animations"]:
+        for sampler in animation["samplers"]:
+            sampler["input"] = storage.accessor(_increasing(sampler["input"]), bounds=True)
+            sampler["output"] = storage.accessor(sampler["output"])
+    for image in tree["images"]:
+        data = image.pop("data")
+        image["bufferView"] = storage.view(data)
+        image["mimeType"] = f"image/{_MIME_TYPES.get(data[:2], 'png')}"
+    tree["buffers"] = [{"byteLength": len(storage.binary)}]
+    _declare_extensions(tree)
+    for item in objects_in(tree):
+        # glTF forbids empty lists.
+        for key in [key for key, value in item.items() if value == []]:
+            del item[key]
+
+    text = json.dumps(tree, separators=(",", ":"), allow_nan=False).encode()
+    text += b" " * (-len(text) % 4)
+    chunks = [CHUNK_HEADER.pack(len(text), b"JSON"), text]
+    chunks += [CHUNK_HEADER.pack(len(storage.binary), b"BIN\0"), bytes(storage.binary)]
+    length = GLB_HEADER.size + sum(map(len, chunks))
+    return b"".join([GLB_HEADER.pack(GLB_MAGIC, 2, length), *chunks])
+
+
+class _Storage:
+    def __init__(self, tree: Json) -> None:
+        self._tree = tree
+        self.binary = bytearray()
+
+    def view(self, data: bytes, **fields: int) -> int:
+        view = {"buffer": 0, "byteOffset": len(self.binary), "byteLength": len(data), **fields}
+        self.binary += data + bytes(-len(data) % 4)
+        return append(self._tree, "bufferViews", view)
+
+    def accessor(self, values: NDArray, bounds: bool = False, **view_fields: int) -> int:
+        accessor = {
+            "bufferView": self.view(values.tobytes(), **view_fields),
+            "componentType": _COMPONENT_CODES[values.dtype],
+            "count": len(values),
+            "type": _TYPE_NAMES[values.shape[1]],
+        }
+        if bounds:
+            accessor |= {"min": values.min(axis=0).tolist(), "max": values.max(axis=0).tolist()}
+        return append(self._tree, "accessors", accessor)
+
+
+def _store_primitive(primitive: Json, storage: _Storage) -> None:
+    primitive["attributes"] = _conforming(primitive["attributes"])
+    for attributes in (primitive["attributes"], *primitive.get("targets", [])):
+        for name, values in attributes.items():
+            attributes[name] = storage.accessor(values, name == "POSITION", target=_ARRAY_BUFFER)
+    indices = primitive["indices"]
+    indices = indices.astype("<u2" if indices.max() < 0xFFFF else "<u4")[:, None]
+    primitive["indices"] = storage.accessor(indices, target=_ELEMENT_ARRAY_BUFFER)
+
+
+def _conforming(attributes: Json) -> Json:
+    """Compression and careless exporters leave values just outside what glTF allows."""
+    attributes = {
+        name: np.nan_to_num(values, posinf=0, neginf=0).astype("<f4")
+        for name, values in attributes.items()
+    }
+    weight = sum(values.sum(axis=1) for name, values in attributes.items() if "WEIGHTS_" in name)
+    for name, values in attributes.items():
+        if name in ("NORMAL", "TANGENT"):
+            lengths = np.linalg.norm(values[:, :3], axis=1, keepdims=True)
+            unit = values[:, :3] / np.maximum(lengths, 1e-20)
+            values[:, :3] = np.where(lengths > 1e-20, unit, (0, 1, 0))
+            values[:, 3:] = np.where(values[:, 3:] < 0, -1, 1)
+        elif name.startswith("COLOR_"):
+            values.clip(0, 1, out=values)
+        elif name.startswith("WEIGHTS_"):
+            values /= np.maximum(weight, 1e-20)[:, None]
+            if name == "WEIGHTS_0":
+                values[weight == 0, 0] = 1
+    return {
+        name: values.astype("<u2") if name.startswith("JOINTS_") else values
+        for name, values in attributes.items()
+    }
+
+
+def _increasing(times: NDArray) -> NDArray:
+    """Exporters repeat a key's time, which glTF forbids. A repeat moves on to the next float."""
+    steps = np.arange(len(times), dtype=np.int32)[:, None]
+    bits = times.view(np.int32).clip(0)
+    return (np.maximum.accumulate(bits - steps) + steps).view(np.float32)
+
+
+def _declare_extensions(tree: Json) -> None:
+    def names(value: object) -> list[str]:
+        return sorted({name for item in objects_in(value) for name in item.get("extensions", {})})
+
+    for item in objects_in(tree):
+        if item.get("extensions") == {}:
+            del item["extensions"]
+    tree["extensionsUsed"] = names(tree)
+    tree["extensionsRequired"] = names([each for each in tree["textures"] if "source" not in each])

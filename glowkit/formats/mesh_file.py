@@ -1,0 +1,129 @@
+"""Open a GLB, glTF, OBJ, PLY or STL file as a scene, without Blender."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import trimesh
+from pydantic import PositiveInt
+
+from glowkit.errors import AssetError, GlowkitError
+from glowkit.formats.asset_file import GLTF_SUFFIXES, AssetFile
+from glowkit.formats.gltf_accessors import decoded_bytes
+from glowkit.formats.gltf_document import GltfDocument, Json, malformed_is_unreadable
+from glowkit.formats.gltf_outline import TRIANGLES, outline_gltf
+from glowkit.formats.gltf_scene import Scene
+from glowkit.formats.gltf_tree import append, compacted, read_tree
+from glowkit.formats.obj_geometry import obj_objects
+from glowkit.formats.obj_staging import read_obj
+from glowkit.geometry.normalisation import has_area
+from glowkit.settings import Settings
+
+# Beyond this many times its own size from the origin, a mesh loses detail in float32.
+FAR_OFFSET_RATIO = 100
+
+
+class MeshLimits(Settings):
+    triangles: PositiveInt = 2_000_000  # with every instance counted
+    file_bytes: PositiveInt = 2**30  # on disk, and again once decompressed
+
+    def enforce(self, limit: str, amount: int) -> None:
+        if amount > (most := getattr(self, limit)):
+            raise AssetError("too_large", f"{amount:,} is over limits.{limit} = {most:,}")
+
+
+def load_scene(path: Path, limits: MeshLimits | None = None) -> Scene:
+    """Side files are read from the mesh's folder and below it, and nowhere else."""
+    asset, limits = AssetFile(path, path.parent), limits or MeshLimits()
+    try:
+        if not path.is_file():
+            raise AssetError("unreadable", "there is no such file")
+        if asset.suffix not in MESH_SUFFIXES:
+            raise AssetError("unsupported_format", "it must be GLB, glTF, OBJ, PLY or STL")
+        limits.enforce("file_bytes", path.stat().st_size)
+        with malformed_is_unreadable(), np.errstate(invalid="ignore", over="ignore"):
+            scene = Scene(_READERS[asset.suffix](asset, limits))
+        limits.enforce("triangles", len(scene.mesh.faces))
+        if not has_area(scene.mesh.triangles).any():
+            raise AssetError("unreadable", "none of its triangles has any area")
+    except AssetError as error:
+        raise GlowkitError(f"cannot use the mesh {path}: {error.detail}") from error
+    except OSError as error:
+        raise GlowkitError(f"cannot read the mesh {path}: {error.strerror}") from error
+    return scene
+
+
+def _read_gltf(asset: AssetFile, limits: MeshLimits) -> Json:
+    document = GltfDocument.read(asset.path)
+    limits.enforce("triangles", outline_gltf(document).triangle_count)
+    limits.enforce("file_bytes", decoded_bytes(document))
+    return read_tree(document, asset)
+
+
+def _read_obj(asset: AssetFile, limits: MeshLimits) -> Json:
+    """Material libraries are not read, so no other file is."""
+    text = read_obj(asset.path)
+    limits.enforce("triangles", text.count(b"\nf "))
+    return _tree_of(obj_objects(text))
+
+
+def _read_ply_or_stl(asset: AssetFile, limits: MeshLimits) -> Json:
+    kind = asset.suffix[1:]
+    cut_off = AssetError("unreadable", f"it is not {kind.upper()}, or is cut off")
+    try:
+        content = io.BytesIO(asset.path.read_bytes())
+        loaded = trimesh.load_scene(content, kind, process=False, skip_materials=True)
+    except Exception as error:  # trimesh's parsers fail in many ways.
+        raise cut_off from error
+    objects = {}
+    for name, part in loaded.geometry.items():
+        if not isinstance(part, trimesh.Trimesh):
+            continue
+        if len(part.faces) < part.metadata.get("_ply_raw", {}).get("face", {}).get("length", 0):
+            raise cut_off
+        limits.enforce("triangles", len(part.faces))
+        attributes = {"POSITION": np.asarray(part.vertices)}
+        # Cached only if the file gave them; asking trimesh for them would smooth every edge.
+        if (normals := part._cache["vertex_normals"]) is not None:
+            attributes["NORMAL"] = normals
+        if (uv := getattr(part.visual, "uv", None)) is not None:
+            attributes["TEXCOORD_0"] = uv * (1, -1) + (0, 1)
+        if len(indices := np.asarray(part.faces).ravel()):
+            name = asset.path.stem if len(loaded.geometry) == 1 else name
+            objects[name] = {"": compacted({"attributes": attributes, "indices": indices})}
+    return _tree_of(objects)
+
+
+def _tree_of(objects: dict[str, dict[str, Json]]) -> Json:
+    """A node for each object, from the primitive of each of its materials."""
+    if not objects:
+        raise AssetError("unreadable", "it has no triangles: it is empty, cut off or only points")
+    names = list(dict.fromkeys(name for primitives in objects.values() for name in primitives))
+    numbers = {name: number for number, name in enumerate(names)}
+    tree: Json = {
+        "asset": {"version": "2.0"},
+        "scene": 0,
+        "scenes": [{"nodes": list(range(len(objects)))}],
+        "materials": [{"name": name} for name in names],
+    }
+    for name, by_material in objects.items():
+        primitives: list[Json] = [
+            primitive | {"material": numbers[material], "mode": TRIANGLES, "targets": []}
+            for material, primitive in by_material.items()
+        ]
+        node: Json = {"name": name, "mesh": append(tree, "meshes", {"primitives": primitives})}
+        vertices = np.concatenate([each["attributes"]["POSITION"] for each in primitives])
+        if np.abs(vertices).max() > FAR_OFFSET_RATIO * np.ptp(vertices, axis=0).max():
+            node["translation"] = vertices.mean(axis=0).tolist()
+            for primitive in primitives:
+                primitive["attributes"]["POSITION"] -= node["translation"]
+        append(tree, "nodes", node)
+    return tree
+
+
+_READERS = dict.fromkeys(GLTF_SUFFIXES, _read_gltf) | {
+    ".obj": _read_obj,
+    ".ply": _read_ply_or_stl,
+    ".stl": _read_ply_or_stl,
+}
+MESH_SUFFIXES = frozenset(_READERS)
