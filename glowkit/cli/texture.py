@@ -1,0 +1,84 @@
+"""`glowkit texture`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import glowkit
+from glowkit.cli.errors import errors_as_one_line
+
+if TYPE_CHECKING:
+    from glowkit.inference.textured import Textured
+
+
+def texture(
+    mesh: Annotated[
+        Path,
+        typer.Argument(
+            metavar="MESH",
+            help="A GLB, glTF, OBJ, PLY or STL file. Or a folder of them, each beside a picture "
+            "of the same name.",
+        ),
+    ],
+    checkpoint: Annotated[
+        Path, typer.Option(metavar="DIR", help="What `glowkit train emission` wrote.")
+    ],
+    out: Annotated[
+        Path, typer.Option(metavar="FILE.glb", help="The result. For a folder of meshes, a folder.")
+    ],
+    image: Annotated[
+        Path | None, typer.Argument(metavar="[IMAGE]", help="A PNG, JPEG or WebP picture.")
+    ] = None,
+    paint: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Add metallic and roughness from Hunyuan3D Paint."),
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**63 - 1)] = 0,
+    device: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Such as cpu or cuda:1. A GPU by default.")
+    ] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Settings, as YAML or JSON.")
+    ] = None,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="A setting, such as texture_size=4096."),
+    ] = None,
+) -> None:
+    """Texture a mesh from one picture, as a GLB that glows."""
+    with errors_as_one_line():
+        texture_one = glowkit.texture
+        from glowkit.inference.pipeline import texture_folder
+        from glowkit.inference.settings import TextureSettings
+
+        settings = TextureSettings.load(config, overrides or ())
+        if image is not None:
+            textured = texture_one(
+                mesh, image, checkpoint, out, settings, paint=paint, seed=seed, device=device
+            )
+            typer.echo(_summary(textured, out))
+            return
+        done = failed = 0
+        for job, outcome in texture_folder(
+            mesh, checkpoint, out, settings, paint=paint, seed=seed, device=device
+        ):
+            if isinstance(outcome, glowkit.GlowkitError):
+                failed += 1
+                typer.echo(f"glowkit: {outcome}", err=True)
+            else:
+                done += 1
+                typer.echo(_summary(outcome, job.out))
+    typer.echo(f"{done} textured, {failed} failed")
+
+
+def _summary(textured: "Textured", out: Path) -> str:
+    workpiece = textured.workpiece
+    notes = [
+        f"{len(textured.record['views'])} views",
+        f"strength {textured.strength:.2f}" if textured.emission.any() else "nothing glows",
+        f"unwrapped (UVs were {workpiece.uv_fault})" if workpiece.uv_fault else "kept its UVs",
+    ]
+    if left_out := workpiece.atlas.surface.left_out:
+        notes.append(f"{left_out:,} faces of ground or far specks left plain (see whole_scene)")
+    return f"Wrote {out}: {', '.join(notes)}"

@@ -1,0 +1,126 @@
+"""The texels that a UV layout uses, where each lies on the surface, and which are neighbours."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import distance_transform_edt
+from scipy.sparse import coo_array, csr_array
+
+from glowkit.geometry.arrays import Floats, Integers
+from glowkit.geometry.surface import Surface, interpolate
+from glowkit.geometry.topology import connected_faces, edge_keys, split_by_uv
+from glowkit.rendering.rasteriser import UvRasteriser
+
+# Patches along the atlas's side. Fixed, so that work on patches does not grow with the texels.
+PATCH_GRID = 256
+# Points on an outline are moved this share of the way to their face's centre.
+INSET = 0.01
+
+
+@dataclass(frozen=True)
+class Patches:
+    """Small blocks of texels, each within one island."""
+
+    of_texels: Integers  # (texels,)
+    neighbours: csr_array  # (patches, patches), 1 where two touch on the surface, across seams too
+
+
+class Atlas:
+    """Values on an atlas are (texels, ...) arrays, with a row for each texel in use."""
+
+    def __init__(self, surface: Surface, corner_uv: Floats, resolution: int) -> None:
+        self.surface, self.corner_uv, self.resolution = surface, corner_uv, resolution
+        uv_corners = split_by_uv(surface.corners, corner_uv)[1]
+        self._islands = connected_faces(uv_corners)
+        _, numbers, uses = np.unique(edge_keys(uv_corners), return_inverse=True, return_counts=True)
+        self._outline = np.flatnonzero(uses[numbers] == 1)
+
+        hits = UvRasteriser(corner_uv).texels(resolution)
+        faces, weights = hits.faces.ravel(), hits.weights.reshape(-1, 2)
+        # Texels that an outline only touches count too, or a thin island might get none.
+        edges, shares = _along(self._outline, self._texel_lengths(self._outline))
+        outline_faces, outline_weights, cells = self._edge_points(edges, shares)
+        free = faces[cells] < 0
+        faces[cells[free]], weights[cells[free]] = outline_faces[free], outline_weights[free]
+
+        self.cells: Integers = np.flatnonzero(faces >= 0)  # (texels,), row * resolution + column
+        self.faces: Integers = faces[self.cells]
+        self.points = interpolate(surface.triangles, self.faces, weights.take(self.cells, axis=0))
+
+    def image(self, values: NDArray) -> NDArray:
+        """(resolution, resolution, ...). Unused texels copy the nearest island, for mipmaps."""
+        return values.take(self._nearest_texels, axis=0)
+
+    @cached_property
+    def patches(self) -> Patches:
+        rows, columns = (
+            axis * PATCH_GRID // self.resolution for axis in np.divmod(self.cells, self.resolution)
+        )
+        islands = self._islands[self.faces].astype(np.int64)
+        keys, of_texels = np.unique(
+            (rows * (PATCH_GRID + 1) + columns) * len(self._islands) + islands, return_inverse=True
+        )
+        grid = self._on_grid(of_texels)
+        pairs = [np.stack([grid[cells] for cells in self._seam_cells()])]
+        grid = grid.reshape(self.resolution, -1)
+        island_of = keys % len(self._islands)
+        for one, other in ((grid[1:], grid[:-1]), (grid[:, 1:], grid[:, :-1])):
+            pair = np.stack([one[one != other], other[one != other]])
+            pairs.append(pair[:, island_of[pair[0]] == island_of[pair[1]]])
+        ends = np.hstack(pairs)
+        part_of = np.zeros(len(keys), int)
+        part_of[of_texels] = self.surface.parts[self.faces]
+        # Where islands touch in the atlas, a seam's texel may be another part's.
+        valid = (ends >= 0).all(axis=0) & (part_of[ends[0]] == part_of[ends[1]])
+        ends = ends[:, valid & (ends[0] != ends[1])]
+        links = coo_array((np.ones(ends.shape[1]), tuple(ends)), (len(keys), len(keys)))
+        return Patches(of_texels, (links + links.T).sign().tocsr())
+
+    @cached_property
+    def _nearest_texels(self) -> Integers:
+        grid = self._on_grid(np.arange(len(self.cells))).reshape(self.resolution, -1)
+        rows, columns = distance_transform_edt(
+            grid < 0, return_distances=False, return_indices=True
+        )
+        return grid[rows, columns]
+
+    def _on_grid(self, numbers: Integers) -> Integers:
+        grid = np.full(self.resolution**2, -1, np.int32)
+        grid[self.cells] = numbers
+        return grid
+
+    def _seam_cells(self) -> tuple[Integers, Integers]:
+        """Pairs of cells that face each other across a seam."""
+        keys = edge_keys(self.surface.corners)[self._outline]
+        order = np.argsort(keys)
+        twins = np.flatnonzero(np.diff(keys[order]) == 0)
+        one, other = self._outline[order[twins]], self._outline[order[twins + 1]]
+        pairs, shares = _along(np.arange(len(one)), self._texel_lengths(one))
+        one, other = one[pairs], other[pairs]
+        starts = self.surface.corners.ravel()
+        other_shares = np.where(starts[one] == starts[other], shares, 1 - shares)
+        return self._edge_points(one, shares)[2], self._edge_points(other, other_shares)[2]
+
+    def _texel_lengths(self, edges: Integers) -> Floats:
+        faces, corners = np.divmod(edges, 3)
+        sides = self.corner_uv[faces, corners] - self.corner_uv[faces, (corners + 1) % 3]
+        return np.linalg.norm(sides, axis=1) * self.resolution
+
+    def _edge_points(self, edges: Integers, shares: Floats) -> tuple[Integers, Floats, Integers]:
+        """The face, weights and cell of the point that share of the way along each edge."""
+        faces, corners = np.divmod(edges, 3)
+        unit = np.eye(3)[:, 1:]
+        weights = unit[corners] * (1 - shares[:, None]) + unit[(corners + 1) % 3] * shares[:, None]
+        weights += INSET * (1 / 3 - weights)
+        places = interpolate(self.corner_uv, faces, weights) * self.resolution
+        columns, rows = places.astype(int).clip(0, self.resolution - 1).T
+        return faces, weights, rows * self.resolution + columns
+
+
+def _along(items: Integers, lengths: Floats) -> tuple[Integers, Floats]:
+    """Each item once for every half texel of its length, with how far along that step is."""
+    counts = np.ceil(2 * lengths).astype(int)
+    steps = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+    return np.repeat(items, counts), (steps + 0.5) / np.repeat(counts, counts)

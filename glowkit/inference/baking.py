@@ -1,0 +1,125 @@
+"""Carry images of a surface into its atlas, one view at a time."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import maximum_filter
+from scipy.sparse import csr_array
+
+from glowkit.geometry.arrays import Flags, Floats, Integers
+from glowkit.inference.atlas import Atlas
+from glowkit.inference.filling import spread
+from glowkit.rendering.chunks import dot, in_chunks
+from glowkit.rendering.rasteriser import Raster, Rasteriser
+
+# A view counts by this power of the cosine of its angle to the surface, as in Hunyuan3D Paint.
+ANGLE_POWER = 4
+LEAST_COSINE = math.cos(math.radians(80))
+# Of a pixel that shows, wholly or partly, another part or another depth. It is not zero, because
+# a wire thinner than a pixel has no better.
+MIXED_PIXEL_WEIGHT = 1e-4
+# Texels seen with less weight than this lean on the surface around them.
+FILL_WEIGHT = 1e-3
+
+
+@dataclass(frozen=True)
+class Baked:
+    values: Floats  # (texels, channels)
+    seen: Flags  # (texels,), by any view
+    reached: Flags  # (texels,), seen, or joined by the surface to something that was
+
+
+class Baker:
+    """Memory depends on the atlas and the channels, and not on the number of views."""
+
+    def __init__(self, atlas: Atlas, rasteriser: Rasteriser, channels: int) -> None:
+        self._atlas, self._rasteriser = atlas, rasteriser
+        # The weighted sum of each channel, and then the sum of the weights.
+        self._sums = np.zeros((len(atlas.faces), channels + 1), np.float32)
+
+    def add(self, raster: Raster, image: Floats, weight: float = 1.0) -> None:
+        """`image` is (height, width, channels), as large as `raster`, in straight colour."""
+        atlas, surface, camera = self._atlas, self._atlas.surface, raster.camera
+        backward = camera.camera_to_world[:3, 2]
+        cosines = np.abs(dot(surface.normals, backward)) * surface.shown
+        pixels = _Pixels(raster, image, cosines)
+        centre = len(image) / 2
+        projection = camera.project(np.eye(3), len(image)) - centre
+
+        def bake(rows: slice) -> None:
+            texels = rows.start + np.flatnonzero(cosines[atlas.faces[rows]] > LEAST_COSINE)
+            points, faces = atlas.points.take(texels, axis=0), atlas.faces[texels]
+            places = np.column_stack([dot(points, axis) for axis in projection.T]) + centre
+            depths = camera.distance - dot(points, backward)
+            # Most hidden texels are far behind what the view shows, and need no ray.
+            near = np.flatnonzero(pixels.may_show(places, depths))
+            seen = near[self._rasteriser.sees(camera, points.take(near, axis=0), faces[near])]
+            samples = pixels.sample(places.take(seen, axis=0), depths[seen], faces[seen])
+            samples *= weight * cosines[faces[seen], None] ** ANGLE_POWER
+            self._sums[texels[seen]] += samples
+
+        in_chunks(bake, len(atlas.faces))
+
+    def finish(self) -> Baked:
+        totals, weights = self._sums[:, :-1], self._sums[:, -1]
+        values, reached = spread(self._atlas, totals, weights, FILL_WEIGHT)
+        values *= FILL_WEIGHT
+        values += totals
+        values /= weights[:, None] + FILL_WEIGHT
+        return Baked(values, weights > 0, reached)
+
+
+class _Pixels:
+    """A view's pixels, flattened, with a border so that every texel has four around it."""
+
+    def __init__(self, raster: Raster, image: Floats, cosines: Floats) -> None:
+        rays, nearest = raster.rays, raster.nearest
+        self._face_parts = raster.surface.parts
+        # How far one surface can recede between neighbouring pixels, at each face's slope.
+        slopes = np.sqrt(1 / np.clip(cosines, LEAST_COSINE, 1) ** 2 - 1)
+        self._reaches = (1.5 * slopes + 1) * (raster.camera.frame_size / len(image))
+
+        missed = rays.faces < 0
+        parts = self._face_parts[nearest.faces]
+        alike = self._alike(
+            nearest.faces, nearest.depths, self._face_parts[rays.faces], rays.depths
+        )
+        # A model's colour is least sure where the background shows through.
+        trust = (~missed).mean(axis=0) ** 2
+        trust[~(alike | missed).all(axis=0)] *= MIXED_PIXEL_WEIGHT
+
+        def flattened(values: np.ndarray) -> Floats:
+            return np.pad(raster.image(values), 1).ravel()
+
+        self._width = len(image) + 2
+        self._parts, self._depths = flattened(parts), flattened(nearest.depths)
+        self._trust = flattened(trust)
+        deepest = raster.image(np.where(missed, 0, rays.depths).max(axis=0))
+        margin = self._reaches.max()
+        self._deepest = maximum_filter(np.pad(deepest, 1), 3).ravel() + margin
+        with_ones = np.dstack([image, np.ones(image.shape[:2])]).astype(np.float32)
+        self._values = np.pad(with_ones, [(1, 1), (1, 1), (0, 0)]).reshape(self._width**2, -1)
+
+    def may_show(self, places: Floats, depths: Floats) -> Flags:
+        columns, rows = (places + 1).astype(np.int32).T
+        return depths <= self._deepest[rows * self._width + columns]
+
+    def sample(self, places: Floats, depths: Floats, faces: Integers) -> Floats:
+        """(count, channels + 1) bilinear sums, of the values and of the weights."""
+        corners = np.floor(places + 0.5)
+        across, down = (places + 0.5 - corners).T
+        columns, rows = corners.astype(np.int32).T
+        taps = rows * self._width + columns + np.array([[0], [1], [self._width], [self._width + 1]])
+        left, up = 1 - across, 1 - down
+        weights = np.stack([left * up, across * up, left * down, across * down]) * self._trust[taps]
+        weights[~self._alike(faces, depths, self._parts[taps], self._depths[taps])] *= (
+            MIXED_PIXEL_WEIGHT
+        )
+        layout = (weights.T.ravel(), taps.T.ravel(), np.arange(0, taps.size + 1, 4))
+        return csr_array(layout, (len(places), len(self._values))) @ self._values
+
+    def _alike(self, faces: Integers, depths: Floats, parts: np.ndarray, others: Floats) -> Flags:
+        """Whether points on `parts`, at the depths `others`, continue the surface at `faces`."""
+        is_near = np.abs(others - depths) <= self._reaches[faces]
+        return is_near & (parts == self._face_parts[faces])

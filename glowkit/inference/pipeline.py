@@ -1,0 +1,152 @@
+"""Texture meshes from pictures."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from glowkit.errors import GlowkitError
+from glowkit.formats.gltf_scene import Scene
+from glowkit.formats.mesh_file import load_scene
+from glowkit.formats.pictures import load_picture
+from glowkit.geometry.arrays import Floats
+from glowkit.geometry.cameras import Camera
+from glowkit.inference.glow_maps import bake_glow_maps
+from glowkit.inference.jobs import Job, find_jobs
+from glowkit.inference.settings import TextureSettings
+from glowkit.inference.textured import Textured, check_output
+from glowkit.inference.view_selection import choose_cameras
+from glowkit.inference.workpiece import Workpiece
+from glowkit.rendering.rasteriser import Raster
+
+if TYPE_CHECKING:
+    from glowkit.models.painter import Painter
+
+
+class TexturePipeline:
+    """Holds the loaded models, for any number of meshes."""
+
+    def __init__(self, painter: "Painter", paint: "Painter | None" = None) -> None:
+        self._painter, self._paint = painter, paint
+
+    @classmethod
+    def from_pretrained(
+        cls, checkpoint: str | Path, *, paint: str | Path | None = None, device: str | None = None
+    ) -> Self:
+        """`paint` names a Hunyuan3D Paint checkpoint, to add metallic and roughness maps."""
+        # torch takes seconds to import, and a bad input should be refused before that.
+        from glowkit.models.painter import Painter
+
+        painter = Painter.from_pretrained(checkpoint, device=device)
+        return cls(painter, Painter.from_paint(paint, device=device) if paint else None)
+
+    def __call__(
+        self,
+        mesh: str | Path | Scene,
+        image: str | Path | Floats,
+        settings: TextureSettings | None = None,
+        *,
+        seed: int = 0,
+    ) -> Textured:
+        """`image` is a file, or (height, width, 4) sRGB in [0, 1] with straight alpha."""
+        settings = settings or TextureSettings()
+        picture = _checked(image) if isinstance(image, np.ndarray) else load_picture(Path(image))
+        scene = mesh if isinstance(mesh, Scene) else load_scene(Path(mesh), settings.limits)
+        strength = settings.strength
+        if strength is None:
+            strength = self._painter.estimate_strength(picture)
+        workpiece = Workpiece.prepare(scene, settings)
+        cameras = choose_cameras(workpiece.rasteriser, settings.max_views)
+
+        sampling = settings.model_dump(include={"steps", "guidance"}) | {"seed": seed}
+        rasters, views = _paint(self._painter, workpiece, cameras, picture, sampling)
+        painted = zip(rasters, views["albedo"], views["emission"], strict=True)
+        albedo, emission = bake_glow_maps(workpiece, painted, settings.haze)
+        metallic_roughness = None
+        if self._paint:
+            rasters, views = _paint(self._paint, workpiece, cameras, picture, {"seed": seed})
+            baker = workpiece.baker(channels=2)
+            for raster, view in zip(rasters, views["metallic_roughness"], strict=True):
+                baker.add(raster, view)
+            metallic_roughness = workpiece.atlas.image(baker.finish().values)
+
+        record = {
+            "seed": seed,
+            "views": [[camera.azimuth, camera.elevation] for camera in cameras],
+            "settings": settings.model_dump(),
+        }
+        return Textured(workpiece, picture, albedo, emission, metallic_roughness, strength, record)
+
+    def run(
+        self, jobs: Sequence[Job], settings: TextureSettings | None = None, *, seed: int = 0
+    ) -> Iterator[tuple[Job, Textured | GlowkitError]]:
+        """Saves each job in turn. One that cannot be done gives its error, and the rest go on."""
+        for job in jobs:
+            outcome: Textured | GlowkitError
+            try:
+                inputs = job.inputs()
+                check_output(job.out, *inputs)
+                outcome = self(*inputs, settings, seed=seed)
+                outcome.save(job.out)
+            except GlowkitError as error:
+                outcome = error
+            yield job, outcome
+
+
+def texture(
+    mesh: str | Path,
+    image: str | Path,
+    checkpoint: str | Path,
+    out: str | Path,
+    settings: TextureSettings | None = None,
+    *,
+    paint: str | Path | None = None,
+    seed: int = 0,
+    device: str | None = None,
+) -> Textured:
+    """Writes the GLB `out`, with its maps and a preview. Inputs are checked before models load."""
+    settings = settings or TextureSettings()
+    check_output(Path(out), Path(mesh), Path(image))
+    picture, scene = load_picture(Path(image)), load_scene(Path(mesh), settings.limits)
+    pipeline = TexturePipeline.from_pretrained(checkpoint, paint=paint, device=device)
+    textured = pipeline(scene, picture, settings, seed=seed)
+    textured.save(out)
+    return textured
+
+
+def texture_folder(
+    folder: str | Path,
+    checkpoint: str | Path,
+    out: str | Path,
+    settings: TextureSettings | None = None,
+    *,
+    paint: str | Path | None = None,
+    seed: int = 0,
+    device: str | None = None,
+) -> Iterator[tuple[Job, Textured | GlowkitError]]:
+    """Every mesh with a picture of the same name, on one loaded model, as it is iterated."""
+    jobs = find_jobs(Path(folder), Path(out))
+    pipeline = TexturePipeline.from_pretrained(checkpoint, paint=paint, device=device)
+    return pipeline.run(jobs, settings, seed=seed)
+
+
+def _checked(picture: Floats) -> Floats:
+    if (
+        picture.shape[2:] != (4,)
+        or not picture.size
+        or not 0 <= picture.min() <= picture.max() <= 1
+    ):
+        raise GlowkitError("a picture array must be (height, width, 4), with values from 0 to 1")
+    return picture.astype(np.float32)
+
+
+def _paint(
+    painter: "Painter", workpiece: Workpiece, cameras: list[Camera], picture: Floats, sampling: dict
+) -> tuple[list[Raster], dict[str, Floats]]:
+    rasters = [workpiece.rasteriser.view(camera, painter.resolution) for camera in cameras]
+    normal, position, mask = (
+        np.stack([getattr(raster, name) for raster in rasters])
+        for name in ("normal", "position", "mask")
+    )
+    return rasters, painter.paint(normal, position, mask, picture, **sampling)

@@ -1,0 +1,25 @@
+"""The settings of `glowkit texture`."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
+from glowkit.formats.mesh_file import MeshLimits
+from glowkit.geometry.glow import GLOW_THRESHOLD
+from glowkit.settings import Settings
+
+
+class MeshSettings(Settings):
+    texture_size: Annotated[int, Field(ge=64, le=8192)] = 2048  # Paint's
+    keep_uvs: bool = True  # if they are usable
+    up: Literal["y", "z"] = "y"  # only turns the cameras
+    whole_scene: bool = False  # frame a ground plane and far specks too
+    limits: MeshLimits = MeshLimits()
+
+
+class TextureSettings(MeshSettings):
+    max_views: Annotated[int, Field(ge=6, le=16)] = 8  # the most that Paint's own demo uses
+    steps: PositiveInt | None = None  # None, here and next, is the checkpoint's own
+    guidance: NonNegativeFloat | None = None
+    strength: NonNegativeFloat | None = None  # None estimates it from the picture
+    haze: Annotated[float, Field(ge=0, lt=1)] = GLOW_THRESHOLD  # linear emission that becomes black

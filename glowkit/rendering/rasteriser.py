@@ -1,0 +1,161 @@
+"""What a camera sees of a surface, and what lies at each texel, by casting rays with Embree."""
+
+import itertools
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from embreex.mesh_construction import TriangleMesh
+from embreex.rtcore_scene import EmbreeScene
+
+from glowkit.geometry.arrays import Flags, Floats, Integers
+from glowkit.geometry.axes import encode_normals, encode_positions
+from glowkit.geometry.cameras import Camera, direction
+from glowkit.geometry.surface import Surface, interpolate
+from glowkit.rendering.chunks import dot, in_chunks
+from glowkit.rendering.maps import RAYS_PER_SIDE
+
+# A pixel's rays as (row, column) offsets from its centre, the nearest first, as in the dataset.
+RAY_OFFSETS = np.array(
+    sorted(
+        itertools.product(
+            (np.arange(RAYS_PER_SIDE) - RAYS_PER_SIDE // 2) / RAYS_PER_SIDE, repeat=2
+        ),
+        key=lambda offset: np.hypot(*offset),
+    )
+)
+# A ray leaves from this far off its surface, so that rounding cannot make a face hide itself.
+CLEARANCE = 1e-4
+
+
+@dataclass(frozen=True)
+class Hits:
+    """Where rays land. All but `faces` mean nothing where one misses."""
+
+    faces: Integers  # (...), -1 for a miss
+    weights: Floats  # (..., 2), of the face's corners 1 and 2
+    depths: Floats  # (...), along the ray
+
+
+@dataclass(frozen=True)
+class Raster:
+    """One view of a surface. Its maps follow the dataset's conventions."""
+
+    surface: Surface
+    camera: Camera
+    covered: Flags  # (height, width): the pixels where any ray hits
+    rays: Hits  # (rays, covered pixels)
+
+    @cached_property
+    def nearest(self) -> Hits:
+        """(covered pixels,): each one's hit nearest its centre."""
+        rays = self.rays
+        chosen = (rays.faces >= 0).argmax(axis=0), np.arange(rays.faces.shape[1])
+        return Hits(rays.faces[chosen], rays.weights[chosen], rays.depths[chosen])
+
+    @property
+    def mask(self) -> Floats:
+        return self.image((self.rays.faces >= 0).mean(axis=0))
+
+    @property
+    def normal(self) -> Floats:
+        normals = self.surface.normals[self.nearest.faces]
+        away = dot(normals, self.camera.camera_to_world[:3, 2]) < 0
+        return self.image(encode_normals(np.where(away[:, None], -normals, normals)))
+
+    @property
+    def position(self) -> Floats:
+        points = interpolate(self.surface.triangles, self.nearest.faces, self.nearest.weights)
+        return self.image(encode_positions(points).clip(0, 1))
+
+    def textured(self, corner_uv: Floats, texture: Floats) -> Floats:
+        """Of a (height, width, channels) texture, the mean of the texels that each pixel hits."""
+        hit = self.rays.faces >= 0
+        uv = interpolate(corner_uv, self.rays.faces[hit], self.rays.weights[hit])
+        rows, columns = (uv[:, ::-1] * texture.shape[:2]).astype(int).T
+        cells = np.ravel_multi_index((rows, columns), texture.shape[:2], mode="clip")
+        values = np.zeros((*hit.shape, texture.shape[2]), np.float32)
+        values[hit] = texture.reshape(-1, texture.shape[2]).take(cells, axis=0)
+        return self.image(values.sum(axis=0) / hit.sum(axis=0)[:, None])
+
+    def image(self, values: np.ndarray) -> Floats:
+        """(covered pixels, ...) values as a float32 image, 0 off the object."""
+        image = np.zeros((*self.covered.shape, *values.shape[1:]), np.float32)
+        image[self.covered] = values
+        return image
+
+
+class Rasteriser:
+    """Both sides of every shown face are solid."""
+
+    def __init__(self, surface: Surface) -> None:
+        self.surface = surface
+        self._scene = _scene(surface.triangles * surface.shown[:, None, None])
+        self._points = surface.triangles[surface.shown].reshape(-1, 3)
+
+    def view(self, camera: Camera, resolution: int) -> Raster:
+        crop = camera.crop_around(self._points, resolution)
+        rows, columns = (axis.ravel() for axis in np.mgrid[crop.slices])
+        right, up, backward, eye = camera.camera_to_world[:3].T
+        steps = np.array([-up, right]) * camera.frame_size / resolution
+        centres = eye + (np.column_stack([rows, columns]) + 0.5 - resolution / 2) @ steps
+        origins = centres.astype(np.float32) + (RAY_OFFSETS @ steps).astype(np.float32)[:, None]
+        hits = _cast(self._scene, origins, -backward)
+        hit = (hits.faces >= 0).any(axis=0)
+        covered = np.zeros((resolution, resolution), bool)
+        covered[rows, columns] = hit
+        rays = Hits(*(each.compress(hit, 1) for each in (hits.faces, hits.weights, hits.depths)))
+        return Raster(self.surface, camera, covered, rays)
+
+    def sees(self, camera: Camera, points: Floats, faces: Integers) -> Flags:
+        """Whether nothing stands between the camera and each of (count, 3) points on `faces`."""
+        backward = direction(camera.azimuth, camera.elevation)
+        normals = self.surface.normals.take(faces, axis=0)
+        origins = points + normals * np.copysign(CLEARANCE, dot(normals, backward))[:, None]
+        directions = _repeated(backward, len(points))
+        return self._scene.run(origins.astype(np.float32), directions, query="OCCLUDED") < 0
+
+
+class UvRasteriser:
+    """Finds the face at a place in UV space. Where faces overlap, it is always the same one."""
+
+    def __init__(self, corner_uv: Floats) -> None:
+        self._scene = _scene(np.pad(corner_uv, [(0, 0), (0, 0), (0, 1)]))
+
+    def at(self, uv: Floats) -> Hits:
+        origins = np.ones((*uv.shape[:-1], 3), np.float32)
+        origins[..., :2] = uv
+        return _cast(self._scene, origins, np.array([0, 0, -1]))
+
+    def texels(self, resolution: int) -> Hits:
+        """(resolution, resolution), at the texels' centres."""
+        centres = (np.arange(resolution, dtype=np.float32) + 0.5) / resolution
+        return self.at(np.dstack(np.meshgrid(centres, centres)))
+
+
+def _scene(triangles: Floats) -> EmbreeScene:
+    # Robust mode lets no ray slip between two faces.
+    scene = EmbreeScene(robust=True)
+    corners = np.arange(3 * len(triangles), dtype=np.int32).reshape(-1, 3)
+    TriangleMesh(scene, triangles.reshape(-1, 3).astype(np.float32), corners)
+    # The first ray builds the scene, which two threads must not both do.
+    scene.run(np.zeros((1, 3), np.float32), np.ones((1, 3), np.float32))
+    return scene
+
+
+def _cast(scene: EmbreeScene, origins: Floats, heading: Floats) -> Hits:
+    shape, flat = origins.shape[:-1], origins.reshape(-1, 3)
+    faces, depths = np.empty(len(flat), np.int32), np.empty(len(flat), np.float32)
+    weights = np.empty((len(flat), 2), np.float32)
+
+    def cast(rows: slice) -> None:
+        found = scene.run(flat[rows], _repeated(heading, len(flat[rows])), output=1)
+        faces[rows], depths[rows] = found["primID"], found["tfar"]
+        weights[rows, 0], weights[rows, 1] = found["u"], found["v"]
+
+    in_chunks(cast, len(flat))
+    return Hits(faces.reshape(shape), weights.reshape(*shape, 2), depths.reshape(shape))
+
+
+def _repeated(heading: Floats, count: int) -> Floats:
+    return np.tile(heading.astype(np.float32), (count, 1))
