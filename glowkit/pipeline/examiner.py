@@ -11,7 +11,7 @@ from glowkit.formats.asset_file import content_hash
 from glowkit.formats.outline import Outline
 from glowkit.manifests.schemas import Row
 from glowkit.pipeline import columns
-from glowkit.pipeline.journal import hash_of
+from glowkit.pipeline.journal import render_hash_of
 from glowkit.pipeline.measurer import Measurer
 from glowkit.pipeline.settings import CurationSettings
 from glowkit.pipeline.sources.source import Source
@@ -134,7 +134,7 @@ class Examiner:
 
     async def _render_in_full(self, source: Source, content: str, row: Row) -> None:
         rendered = await self._measurer.render(source, content, self._full_plan, row)
-        row.update(rendered.model_dump(), render_hash=hash_of(content, self._full_plan))
+        row.update(rendered.model_dump(), render_hash=render_hash_of(content, self._full_plan))
         # The ratios on record are those of the stored images, and not the probe's.
         area = await self._luminous_area(content, self._full_plan, row)
         if "luminous" not in self._stages:

@@ -12,6 +12,7 @@ from pydantic_core import to_json
 from glowkit.manifests import files
 from glowkit.manifests.schemas import WORK_FOLDER
 from glowkit.pipeline.outcomes import Outcome
+from glowkit.rendering.jobs import RenderPlan
 
 # Raise it when a measurement changes meaning or shape, and old ones are taken again.
 MEASUREMENT_VERSION = 1
@@ -25,6 +26,11 @@ _Entry = tuple[str, str, str | None, float]
 
 def hash_of(*inputs: object) -> str:
     return hashlib.sha256(to_json(inputs)).hexdigest()[:32]
+
+
+def render_hash_of(content: str, plan: RenderPlan) -> str:
+    """Names a render's files, in `work/` and in the manifest."""
+    return hash_of(content, plan)
 
 
 def key_of(step: str, *inputs: object) -> str:

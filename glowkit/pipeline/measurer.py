@@ -7,8 +7,9 @@ from glowkit.errors import AssetError
 from glowkit.manifests.folder import StoredRender
 from glowkit.manifests.schemas import Row
 from glowkit.manifests.store import RenderStore
-from glowkit.pipeline.journal import Journal, hash_of, key_of
-from glowkit.pipeline.outcomes import Identity, Inspected, Measurement, Outcome, Rendered
+from glowkit.pipeline.actors.emission import Inspected
+from glowkit.pipeline.journal import Journal, key_of, render_hash_of
+from glowkit.pipeline.outcomes import Identity, Measurement, Outcome, Rendered
 from glowkit.pipeline.settings import CurationSettings
 from glowkit.pipeline.sources.source import Source
 from glowkit.pipeline.workers import Workers
@@ -26,7 +27,6 @@ class Measurer:
     ) -> None:
         self._settings, self._workers = settings, workers
         self._journal, self._store = journal, store
-        self._rendered: set[str] = set()
 
     async def headers(self, sources: Sequence[Source]) -> list[Outcome]:
         keys = [key_of("header", source.uri, source.stamp) for source in sources]
@@ -64,8 +64,9 @@ class Measurer:
         return inspected.inspection
 
     async def render(self, source: Source, content: str, plan: RenderPlan, row: Row) -> Rendered:
-        render_hash = hash_of(content, plan)
-        rendered = await self._get(
+        render_hash = render_hash_of(content, plan)
+        stored = self._store.locate(render_hash)
+        return await self._get(
             Rendered,
             key_of("render", render_hash),
             lambda: self._workers.render.call(
@@ -75,13 +76,12 @@ class Measurer:
                 int(content, 16),
                 self._settings.render.device,
                 self._workers.render_threads,
-                self._store.locate(render_hash),
+                stored,
             ),
             row,
-            is_current=lambda _: self._store.had(render_hash) or render_hash in self._rendered,
+            # Only a late copy of an asset, or a deleted render, costs a look at the files.
+            is_current=lambda _: self._store.had(render_hash) or stored.exists(),
         )
-        self._rendered.add(render_hash)
-        return rendered
 
     async def luminous_area(
         self, content: str, plan: RenderPlan, row: Row
@@ -106,7 +106,7 @@ class Measurer:
         return answer
 
     def _stored(self, content: str, plan: RenderPlan) -> StoredRender:
-        return self._store.locate(hash_of(content, plan))
+        return self._store.locate(render_hash_of(content, plan))
 
     async def _get(
         self,
@@ -117,7 +117,10 @@ class Measurer:
         is_current: Callable[[Measurement], bool] = lambda _: True,
     ) -> Measurement:
         outcome = self._journal.get(key)
-        if not outcome or not (outcome.failure or is_current(outcome.unwrap(kind))):
+        if outcome and not outcome.failure and is_current(found := outcome.unwrap(kind)):
+            row["worker_seconds"] += outcome.seconds
+            return found
+        if not (outcome and outcome.failure):
             outcome = await measure()
             self._journal.put(key, outcome)
         row["worker_seconds"] += outcome.seconds

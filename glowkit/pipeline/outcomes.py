@@ -10,7 +10,6 @@ from pydantic import BaseModel
 from glowkit.errors import AssetError, FailureReason
 from glowkit.manifests.schemas import storable
 from glowkit.pipeline.sources.source import stamp_of
-from glowkit.rendering.jobs import Inspection
 
 Measurement = TypeVar("Measurement", bound=BaseModel)
 
@@ -64,11 +63,6 @@ class SideFiles(BaseModel, frozen=True):
 class Identity(BaseModel, frozen=True):
     sha256: str
     content_hash: str | None  # None until an import has revealed the side files
-    side_files: SideFiles
-
-
-class Inspected(BaseModel, frozen=True):
-    inspection: Inspection
     side_files: SideFiles
 
 

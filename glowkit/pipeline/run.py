@@ -58,15 +58,22 @@ def curate(
     folder = files.absolute(out)
     run = partial(_run, names, folder, checked, until, limit, address, progress)
     try:
-        if asyncio.events._get_running_loop() is None:
-            run()
-        else:
-            # A notebook's own event loop has this thread.
+        if _is_in_an_event_loop():  # Such as a notebook's.
             with ThreadPoolExecutor(1) as thread:
                 thread.submit(run).result()
+        else:
+            run()
     except sqlite3.OperationalError as error:
         raise GlowkitError(f"cannot keep the run's index in $TMPDIR: {error}") from error
     return open_dataset(folder)
+
+
+def _is_in_an_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
 
 
 def _run(

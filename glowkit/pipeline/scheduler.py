@@ -73,7 +73,7 @@ class Scheduler:
             else:
                 self._survivor_count += 1
                 self._survivors.put_nowait(number)
-        self._bar.update(len(batch))
+        self._advance(len(batch))
 
     async def _examine(self, source: Source) -> None:
         (row,) = await self._examiner.triage([source])  # From the journal, this time.
@@ -81,7 +81,7 @@ class Scheduler:
             await self._examiner.examine(source, row)
         self._finish(source, row)
         self._examined_count += 1
-        self._bar.update(0 if self._is_triaging else 1)
+        self._advance(0 if self._is_triaging else 1)
 
     def _finish(self, source: Source, row: Row) -> None:
         if earlier := self._ledger.earlier(row["source_uri"]):
@@ -91,9 +91,14 @@ class Scheduler:
                 row.update({key: earlier[0][key] for key in METADATA})
         if self._is_allowed(row):
             self._ledger.put_row(row)
-        self._statuses[row["status"] if self._is_allowed(row) else "other licence"] += 1
+            self._statuses[row["status"]] += 1
+        else:
+            self._statuses["other licence"] += 1
+
+    def _advance(self, steps: int) -> None:
         counts = (f"{count:,} {status}" for status, count in self._statuses.items())
         self._bar.set_postfix_str(", ".join(counts), refresh=False)
+        self._bar.update(steps)
 
     def _is_allowed(self, row: Row) -> bool:
         is_unknown = row.get("status") == "failed" and not row.get("license")

@@ -5,7 +5,11 @@ from functools import cached_property
 from typing import Any
 
 from glowkit.errors import GlowkitError
-from glowkit.pipeline import actors
+from glowkit.pipeline.actors.coarse import CoarseActor
+from glowkit.pipeline.actors.emission import EmissionActor
+from glowkit.pipeline.actors.luminous import LuminousActor
+from glowkit.pipeline.actors.render import RenderActor
+from glowkit.pipeline.actors.screen import ScreenActor
 from glowkit.pipeline.cluster import Cluster
 from glowkit.pipeline.pools import ActorPool
 from glowkit.pipeline.settings import CurationSettings
@@ -47,37 +51,33 @@ class Workers:
 
     @property
     def render_threads(self) -> int:
-        return min(self._cores // self.render_count, 64)
+        return min(max(self._cores // self.render_count, 1), 64)
 
     @cached_property
     def coarse(self) -> ActorPool:
         threads = self._settings.workers.io_threads
         # Several calls each, so that a long download does not hold up triage.
-        return self._pool(
-            actors.CoarseActor, self._fetcher, threads, size=self._io_count, calls_each=8
-        )
+        return self._pool(CoarseActor, self._fetcher, threads, size=self._io_count, calls_each=8)
 
     @cached_property
     def emission(self) -> ActorPool:
-        return self._pool(actors.EmissionActor, self._fetcher, size=self._inspect_count)
+        return self._pool(EmissionActor, self._fetcher, size=self._inspect_count)
 
     @cached_property
     def render(self) -> ActorPool:
         needs = {"num_gpus": 1} if self._gpus else {"num_cpus": RENDER_CPUS}
-        return self._pool(
-            actors.RenderActor, self._fetcher, self._folder, size=self.render_count, **needs
-        )
+        return self._pool(RenderActor, self._fetcher, self._folder, size=self.render_count, **needs)
 
     @cached_property
     def luminous(self) -> ActorPool:
-        return self._pool(actors.LuminousActor, size=self._light_count)
+        return self._pool(LuminousActor, size=self._light_count)
 
     @cached_property
     def screen(self) -> ActorPool:
         # One actor for the whole cluster, so that the rate limit is one limit.
         screen = self._settings.screen
         return self._pool(
-            actors.ScreenActor, screen, *screen.endpoint(), size=1, calls_each=screen.concurrency
+            ScreenActor, screen, *screen.endpoint(), size=1, calls_each=screen.concurrency
         )
 
     def close(self) -> None:

@@ -10,7 +10,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-import huggingface_hub
 import ijson
 
 from glowkit.errors import AssetError, GlowkitError
@@ -32,6 +31,8 @@ _UID = re.compile(
 
 def hub_access() -> tuple[str, str | None]:
     """The Hub's address and the user's token, from where Hugging Face's own tools read them."""
+    import huggingface_hub  # Only the driver needs it, and actors import this module.
+
     return (os.environ.get("HF_ENDPOINT") or PUBLIC_HUB).rstrip("/"), huggingface_hub.get_token()
 
 

@@ -19,7 +19,6 @@ from glowkit.rendering.blender.node_building import add_node, consumers, redirec
 from glowkit.rendering.blender.relinking import relink_files
 from glowkit.rendering.blender.shader_graph import Port
 from glowkit.rendering.blender.stl_check import check_stl
-from glowkit.rendering.blender.usd_staging import stage_usd
 from glowkit.rendering.limits import Limits
 
 
@@ -76,6 +75,8 @@ def _import_fbx(staging: Staging, limits: Limits) -> Imported:
 
 
 def _import_usd(staging: Staging, limits: Limits) -> Imported:
+    from glowkit.rendering.blender.usd_staging import stage_usd  # USD is slow to import.
+
     staged, credit = stage_usd(staging, limits)
     bpy.ops.wm.usd_import(
         filepath=str(staged),
