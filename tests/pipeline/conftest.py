@@ -1,6 +1,6 @@
 import os
+import sys
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 from pipeline_tools import QUICK
@@ -8,13 +8,12 @@ from pipeline_tools import QUICK
 import glowkit
 from glowkit.pipeline.cluster import Cluster
 
-
-@pytest.fixture(scope="session")
-def shared():
-    folder = Path(os.environ.get("GLOWKIT_SHARED", Path(__file__).parents[3] / "shared"))
-    if not folder.is_dir():
-        pytest.skip(f"no shared material at {folder}; set GLOWKIT_SHARED")
-    return folder.resolve()
+# These tests start hundreds of Pythons. With no bytecode on disk, as in many container images,
+# compiling their imports anew takes most of the time.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+# Ray's workers would otherwise give way to every other test on the machine, and starve.
+os.environ.setdefault("RAY_worker_niceness", "0")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -20,6 +20,10 @@ from glowkit.formats.gltf_document import GltfDocument
 QUICK = {"render": {"resolution": 24, "samples": 2}, "luminous": {"max_ratio": 0.98}}
 QUICK_FLAGS = ["--set", "render.resolution=24", "--set", "render.samples=2"]
 QUICK_FLAGS += ["--set", "luminous.max_ratio=0.98"]
+# Starting a Blender costs more than a small asset does. Commands render with several, and what
+# they write is compared with what one wrote.
+QUICK["workers"] = {"inspect": 1, "render": 1}
+QUICK_FLAGS += ["--set", "workers.inspect=1", "--set", "workers.render=2"]
 
 
 class Command:
@@ -46,23 +50,31 @@ class Command:
         found = []
         for process in psutil.process_iter():
             with suppress(psutil.Error):
-                is_ours = process.environ().get("GLOWKIT_TEST_MARK") == self._mark
-                if is_ours and named in " ".join(process.cmdline()):
+                is_named = named in " ".join(process.cmdline())
+                if is_named and process.environ().get("GLOWKIT_TEST_MARK") == self._mark:
                     found.append(process)
         return found
+
+    def wait_for(self, condition, every=0.1):
+        def holds():
+            result = condition()
+            assert result or self.process.poll() is None, self.output
+            return result
+
+        return wait_until(holds, every=every)
 
     def finish(self):
         """The exit code, once nothing that the run started is left."""
         code = self.process.wait(600)
-        wait_until(lambda: not self.processes(), 30)
+        wait_until(lambda: not self.processes(), 120)
         return code
 
 
-def wait_until(condition, seconds=300):
+def wait_until(condition, seconds=300, every=0.1):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.1)
+        time.sleep(every)
     return result
 
 
@@ -75,13 +87,17 @@ def verdicts(dataset):
     return {name: row["reason"] or row["status"] for name, row in rows_by_name(dataset).items()}
 
 
-def assert_same_dataset(folder, expected, ignore=()):
+def assert_same_manifest(dataset, expected):
+    timings = [name for name in dataset.manifest if name.endswith("_seconds")]
+    pd.testing.assert_frame_equal(
+        dataset.manifest.drop(columns=timings), expected.manifest.drop(columns=timings)
+    )
+
+
+def assert_same_dataset(folder, expected):
     """The same manifest, timings aside, and shards that hold exactly its accepted assets."""
     dataset = glowkit.open_dataset(folder)
-    dropped = [name for name in dataset.manifest if name.endswith("_seconds") or name in ignore]
-    pd.testing.assert_frame_equal(
-        dataset.manifest.drop(columns=dropped), expected.manifest.drop(columns=dropped)
-    )
+    assert_same_manifest(dataset, expected)
     views = pd.read_parquet(f"{folder}/views", columns=["asset_id"])["asset_id"]
     assert views.value_counts().to_dict() == dict.fromkeys(dataset, 10)
     for asset in dataset.values():

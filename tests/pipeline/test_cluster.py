@@ -65,9 +65,6 @@ def cluster(s3):
             ready = next(line for line in nodes.stdout if line.startswith("ready"))
             nodes.worker = psutil.Process(int(ready.split()[1]))
             nodes.address, nodes.environment = f"http://127.0.0.1:{port}", environment
-            # The dashboard answers before the agent that runs its jobs is up.
-            submit = ["ray", "job", "submit", "--address", nodes.address, "--no-wait", "--", "true"]
-            wait_until(lambda: subprocess.run(submit, env=environment).returncode == 0)
             yield nodes
 
 
@@ -78,7 +75,7 @@ def test_a_submitted_job_writes_to_s3_and_outlives_a_node(few, undisturbed, s3, 
         "ADDRESS": cluster.address,
         "SOURCE": few,
         "OUT": out,
-        "ARGS": " ".join([*QUICK_FLAGS, "--set", "workers.render=2"]),
+        "ARGS": " ".join(QUICK_FLAGS),
     }
     make = ["make", "--old-file=.venv/.cluster", "submit"]
     make += [f"{key}={value}" for key, value in variables.items()]
@@ -101,6 +98,9 @@ def test_a_submitted_job_writes_to_s3_and_outlives_a_node(few, undisturbed, s3, 
     assert not [
         process for process in lost if process.is_running() and process.status() != "zombie"
     ]
+
+    cluster.stdin.close()  # Even idle, it takes a share of the cores.
+    cluster.wait()
 
     # The same output can be resumed from another Ray, and assets can come from S3 too.
     s3.put(str(few / "*"), "bucket/assets/")

@@ -3,10 +3,12 @@
 import os
 import signal
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
-from pipeline_tools import QUICK, Command, assert_same_dataset, verdicts, wait_until
+from pipeline_tools import QUICK, Command, assert_same_dataset, verdicts
 
 import glowkit
 
@@ -18,14 +20,15 @@ def renders(out):
 def test_the_driver_is_killed_at_several_moments(few, undisturbed, tmp_path):
     out = tmp_path / "out"
     moments = [
-        lambda command: command.processes("raylet"),
-        lambda command: command.processes("rendering.blender"),
-        lambda command: renders(out) >= 5,
-        lambda command: list(out.glob("views/*")),  # while shards are being published
+        lambda command: command.wait_for(lambda: command.processes("raylet")),
+        lambda command: command.wait_for(lambda: command.processes("rendering.blender")),
+        lambda command: command.wait_for(lambda: renders(out) >= 5),
+        # While shards are being published, which is soon over.
+        lambda command: command.wait_for(lambda: any(out.glob("views/*")), every=0.01),
     ]
-    for moment in moments:
+    for await_moment in moments:
         command = Command(few, "--out", out, log=tmp_path / "log")
-        wait_until(lambda: moment(command))  # noqa: B023
+        await_moment(command)
         command.process.kill()
         assert command.finish() == -signal.SIGKILL
     glowkit.curate(few, out, QUICK)
@@ -36,10 +39,14 @@ def test_the_driver_is_killed_at_several_moments(few, undisturbed, tmp_path):
 def test_ctrl_c_stops_it_and_a_second_run_is_refused_meanwhile(few, undisturbed, tmp_path):
     out = tmp_path / "out"
     command = Command(few, "--out", out, log=tmp_path / "log")
-    wait_until(lambda: renders(out))
-    with pytest.raises(glowkit.GlowkitError, match="another run is writing"):
-        glowkit.curate(few, out, QUICK)
-    os.killpg(command.process.pid, signal.SIGINT)
+    command.wait_for(lambda: renders(out))
+    command.process.suspend()  # So that it cannot finish meanwhile.
+    try:
+        with pytest.raises(glowkit.GlowkitError, match="another run is writing"):
+            glowkit.curate(few, out, QUICK)
+    finally:
+        command.process.resume()
+        os.killpg(command.process.pid, signal.SIGINT)
     assert command.finish() == 130
     assert "Traceback" not in command.output
     glowkit.curate(few, out, QUICK)
@@ -51,26 +58,27 @@ def test_a_killed_actor_costs_nothing_and_a_killed_blender_one_row(few, undistur
     command = Command(few, "--out", out, log=tmp_path / "log")
 
     def rendering():
-        actors = command.processes("RenderActor.render")
-        return [actor for actor in actors if any(actor.children())]
+        with suppress(psutil.NoSuchProcess):  # The actor that was killed may just be going.
+            return [actor for actor in command.processes("RenderActor.render") if actor.children()]
+        return []
 
-    wait_until(lambda: renders(out))
-    wait_until(rendering)[0].kill()
-    wait_until(lambda: renders(out) >= 4)
+    command.wait_for(lambda: renders(out))
+    command.wait_for(rendering)[0].kill()
+    command.wait_for(lambda: renders(out) >= 4)
 
     def stop_a_busy_blender():
         for actor in rendering():
-            for child in actor.children():
-                # Its scratch folder for a job exists only during the job.
-                scratch = Path(child.environ().get("TMPDIR", "/absent"))
-                if "rendering.blender" in " ".join(child.cmdline()):
+            for child in set(actor.children()) & set(command.processes("rendering.blender")):
+                with suppress(psutil.NoSuchProcess):
+                    # Its scratch folder for a job exists only during the job.
+                    scratch = Path(child.environ()["TMPDIR"])
                     child.suspend()
                     if any(scratch.glob("*/render.exr")):
                         return child
                     child.resume()
         return None
 
-    wait_until(stop_a_busy_blender).kill()
+    command.wait_for(stop_a_busy_blender).kill()
     assert command.finish() == 0
     found = sorted(verdicts(glowkit.open_dataset(out)).values())
     assert found == ["accepted"] * 3 + ["crashed", "too_few_vertices"]

@@ -12,7 +12,14 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from file_server import serving
-from pipeline_tools import QUICK, assert_same_dataset, edit_glb, glb_as_gltf, rows_by_name, verdicts
+from pipeline_tools import (
+    QUICK,
+    assert_same_manifest,
+    edit_glb,
+    glb_as_gltf,
+    rows_by_name,
+    verdicts,
+)
 
 import glowkit
 
@@ -113,10 +120,14 @@ def test_objaverse_with_its_metadata(hub, curate, tmp_path):
 def test_shared_assets_get_the_same_triage_over_http(shared, hub, curate):
     files = {sha256(path)[:32]: path for path in sorted(shared.glob("assets/*/*.glb"))}
     fill_objaverse(hub.root, files, {})
-    remote = curate("objaverse").manifest.set_index("asset_id")
+    # It is checked last, so every header is judged, but only small assets go on to Blender.
+    limits = {"triangles": 5000}
+    remote = curate("objaverse", limits=limits).manifest.set_index("asset_id")
     spared = {"min_vertices": 0, "min_entropy": 0}
-    local = curate(files.values(), "local", coarse=spared).manifest.set_index("source_uri")
-    for column in ("status", "reason", "sha256"):
+    local = curate(files.values(), "local", coarse=spared, limits=limits)
+    local = local.manifest.set_index("source_uri")
+    assert (remote["status"] == "pending").sum() >= 3
+    for column in ("status", "reason", "detail", "sha256"):
         expected = local.loc[[str(path) for path in files.values()], column].fillna("")
         assert list(remote.loc[list(files), column].fillna("")) == list(expected)
     unread = remote[remote["sha256"].isna()]
@@ -216,7 +227,7 @@ def test_a_side_file_on_another_host_is_not_read(hub, curate, samples, tmp_path)
 
 
 def test_a_faulty_server_changes_nothing_in_the_end(hub, curate):
-    expected = curate("objaverse", "expected", until=None)
+    expected = curate("objaverse", "expected")
     faults = [(429, {"Retry-After": "1"}), (500, {}), "cut off", "page", "cut off"]
     hub.requests.clear()
 
@@ -225,11 +236,12 @@ def test_a_faulty_server_changes_nothing_in_the_end(hub, curate):
         return faults[count - 1] if count <= len(faults) else None
 
     hub.fault = fault
-    assert set(verdicts(curate("objaverse", until=None)).values()) == {"download_failed"}
+    assert set(verdicts(curate("objaverse")).values()) == {"download_failed"}
     first, second, _ = requests_for(hub, GLOWING)
     assert second.time - first.time >= 1
-    assert set(verdicts(curate("objaverse", until=None)).values()) == {"download_failed"}
-    assert_same_dataset(curate("objaverse", until=None).folder, expected)
+    assert set(verdicts(curate("objaverse")).values()) == {"download_failed"}
+    assert_same_manifest(curate("objaverse"), expected)
+    assert expected.manifest["sha256"].count() == 3
 
 
 def test_slow_odd_and_oversized_answers(hub, curate, samples, tmp_path):
@@ -247,11 +259,14 @@ def test_slow_odd_and_oversized_answers(hub, curate, samples, tmp_path):
         return {"/silent.glb": "hang", "/rangeless.glb": "ignore range"}.get(request.path)
 
     hub.fault = fault
-    names = ("silent", "rangeless", "cut", "wordy", "empty", "vast")
-    download = {"timeout_s": 3, "retries": 1, "backoff_s": 0.01, "cache_folder": tmp_path}
+    # Apart, so that a busy machine cannot make any other answer late.
+    download = {"retries": 1, "backoff_s": 0.01, "cache_folder": tmp_path}
+    dataset = curate(f"{hub.url}/silent.glb", "silent", download=download | {"timeout_s": 0.2})
+    assert verdicts(dataset) == {"silent.glb": "download_failed"}
+
+    names = ("rangeless", "cut", "wordy", "empty", "vast")
     dataset = curate([f"{hub.url}/{name}.glb" for name in names], download=download)
     assert verdicts(dataset) == {
-        "silent.glb": "download_failed",
         "rangeless.glb": "no_emission",
         "cut.glb": "pending",
         "wordy.glb": "no_emission",

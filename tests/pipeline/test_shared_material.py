@@ -7,26 +7,40 @@ import pytest
 
 import glowkit
 
+# Every real asset is rendered, but small. That blurs these three past a luminous threshold,
+BLURRED = ("porsche-911", "scifi-crate-kelvar", "stylized-lightpost")
+# and it would flatter these two, which lie on either side of the faintest glow allowed.
+BORDERLINE = ("kamdo-drone", "portal-frame")
 
-def curate_listed(folder, table, out, resolution, samples):
+
+def curate_listed(folder, table, out, resolution, samples, only=None):
     """The dataset, and each row of `table` with its manifest row."""
-    settings = {"render": {"resolution": resolution, "samples": samples}}
-    dataset = glowkit.curate(folder, out, settings, progress=False)
-    rows = dataset.manifest.fillna({"reason": ""}).set_index("source_uri")
     with (folder / table).open(encoding="utf-8") as file:
-        listed = {row["name"]: row for row in csv.DictReader(file)}
+        listed = {
+            row["name"]: row for row in csv.DictReader(file) if not only or row["name"] in only
+        }
+    sources = [folder / name for name in only] if only else folder
+    settings = {"render": {"resolution": resolution, "samples": samples}, "workers": {"inspect": 1}}
+    dataset = glowkit.curate(sources, out, settings, progress=False)
+    rows = dataset.manifest.fillna({"reason": ""}).set_index("source_uri")
     assert len(rows) == len(listed)
     return dataset, {n: (row, rows.loc[str(folder / row["file"])]) for n, row in listed.items()}
 
 
 @pytest.fixture(scope="module")
 def cases(shared, tmp_path_factory):
-    return curate_listed(shared / "cases", "expected.csv", tmp_path_factory.mktemp("cases"), 48, 2)
+    return curate_listed(shared / "cases", "expected.csv", tmp_path_factory.mktemp("cases"), 32, 2)
 
 
 @pytest.fixture(scope="module")
 def assets(shared, tmp_path_factory):
-    return curate_listed(shared / "assets", "index.csv", tmp_path_factory.mktemp("assets"), 128, 16)
+    return curate_listed(shared / "assets", "index.csv", tmp_path_factory.mktemp("assets"), 32, 2)
+
+
+@pytest.fixture(scope="module")
+def in_detail(shared, tmp_path_factory):
+    out = tmp_path_factory.mktemp("in_detail")
+    return curate_listed(shared / "assets", "index.csv", out, 128, 16, BLURRED + BORDERLINE)
 
 
 def test_every_case_gets_its_status_and_reason(cases):
@@ -46,8 +60,9 @@ def test_cases_have_the_maps_of_the_one_they_vary(cases):
                 assert difference.max() < 2.5 / 255, (pair, view, kind)
 
 
-def test_real_assets_get_their_expected_verdicts(assets):
-    rows = assets[1]
+def test_real_assets_get_their_expected_verdicts(assets, in_detail):
+    assert all(assets[1][name][1]["stage"] in ("luminous", "screen") for name in BLURRED)
+    rows = assets[1] | in_detail[1]
     found = {name: row["status"] for name, (listed, row) in rows.items() if listed["expected"]}
     assert found == {name: rows[name][0]["expected"] for name in found}
     assert not [name for name, (_, row) in rows.items() if row["status"] == "failed"]
@@ -70,8 +85,8 @@ def test_twins_share_a_fingerprint_and_others_do_not(assets):
     assert {group[0] for group in emissive if len(group) > 1} == twins
 
 
-def test_every_accepted_asset_fills_its_frame(assets):
-    for asset in assets[0].values():
+def test_every_accepted_asset_fills_its_frame(assets, in_detail):
+    for asset in [*assets[0].values(), *in_detail[0].values()]:
         masks = np.stack([view.mask for view in asset.views.values()]) > 0
         spans = [np.ptp(np.flatnonzero(mask.any(axis))) for mask in masks for axis in (0, 1)]
-        assert 0.6 * 128 < max(spans) < 128, asset
+        assert 0.6 < max(spans) / masks.shape[1] < 1, asset
