@@ -161,15 +161,16 @@ def test_a_child_that_died_idle_costs_nothing(blender, triangle, waits):
     assert blender.pid != child.pid
 
 
-def test_a_hang_costs_one_job(triangle):
-    with closing(Blender(Limits(timeout_s=6))) as blender:
-        assert_works(blender, triangle)
-        child = psutil.Process(blender.pid)
-        child.suspend()
+def test_a_hang_costs_one_job(blender, triangle, monkeypatch):
+    child = psutil.Process(blender.pid)
+    child.suspend()
+    with monkeypatch.context() as patch:
+        # For this job alone, so that the others may be as slow as the machine is.
+        patch.setattr(blender, "_limits", Limits(timeout_s=0.5))
         failure = failure_of(blender, triangle)
-        assert (failure.reason, failure.detail) == ("timeout", "ran past limits.timeout_s = 6")
-        assert has_ended(child)
-        assert_works(blender, triangle)
+    assert (failure.reason, failure.detail) == ("timeout", "ran past limits.timeout_s = 0.5")
+    assert has_ended(child)
+    assert_works(blender, triangle)
 
 
 def test_a_tiny_timeout_stops_the_job_and_not_the_start(lamp, scratch):

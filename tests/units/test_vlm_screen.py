@@ -132,7 +132,7 @@ def test_the_request_holds_the_papers_four_views_on_grey():
 )
 def test_a_passing_setback_is_retried(setback):
     with vlm_server([setback, "single"]) as server:
-        assert ask(server.url, timeout_s=2) == "single"
+        assert ask(server.url, timeout_s=2 if setback.hangs else 60) == "single"
     assert server.requests[0].body == server.requests[-1].body
 
 

@@ -43,7 +43,7 @@ def previews(lamp, tmp_path_factory):
 
 @pytest.fixture
 def model(tmp_path, monkeypatch):
-    """Set to see each picture once. By default it sees 17 tiles of each, for minutes on a CPU."""
+    """Set to see each picture once, and small. Its 17 tiles of each take minutes on a CPU."""
     hub = pytest.importorskip("huggingface_hub")
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
     try:
@@ -51,10 +51,17 @@ def model(tmp_path, monkeypatch):
     except OSError as error:
         pytest.skip(f"{MODEL} cannot be downloaded: {error}")
     folder = shutil.copytree(snapshot, tmp_path / "model", copy_function=os.symlink)
-    file = folder / "preprocessor_config.json"
-    config = json.loads(file.read_text()) | {"do_image_splitting": False}
-    file.unlink()
-    file.write_text(json.dumps(config))
+    edits = {
+        "preprocessor_config.json": {
+            "do_image_splitting": False,
+            "max_image_size": {"longest_edge": 128},
+        },
+        "processor_config.json": {"image_seq_len": 4},  # A token for every 64 x 64 pixels.
+    }
+    for name, edit in edits.items():
+        config = json.loads((folder / name).read_text()) | edit
+        (folder / name).unlink()
+        (folder / name).write_text(json.dumps(config))
     return str(folder)
 
 
