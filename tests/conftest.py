@@ -3,11 +3,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import fsspec
 import pytest
 from filelock import FileLock
 from hypothesis import settings
+from moto.server import ThreadedMotoServer
 
 import glowkit
+
+# Tests run in as many processes as there are cores, and equal weights need equal thread counts.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -51,3 +56,21 @@ def sample_dataset(made_once):
 def tiny_checkpoint(made_once, sample_dataset):
     train = ["train", "emission", "--data", sample_dataset.folder, "--preset", "tiny"]
     return made_once("tiny-checkpoint", *train, "--out")
+
+
+@pytest.fixture(scope="module")
+def s3():
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_ENDPOINT_URL", "http://{}:{}".format(*server.get_host_and_port()))
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+        patch.setenv("AWS_ACCESS_KEY_ID", "testing")
+        patch.setenv("AWS_SECRET_ACCESS_KEY", "testing")
+        # A remembered client would still point at the last module's server.
+        fsspec.get_filesystem_class("s3").clear_instance_cache()
+        system = fsspec.filesystem("s3", use_listings_cache=False)
+        system.mkdirs("bucket", exist_ok=True)
+        yield system
+    server.stop()

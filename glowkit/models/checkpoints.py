@@ -38,6 +38,8 @@ def read_config(path: Path) -> dict[str, Any]:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
         version, config = int(metadata["format_version"]), json.loads(metadata["config"])
+    except FileNotFoundError as error:
+        raise GlowkitError(f"{path} is missing") from error
     except (SafetensorError, LookupError, ValueError) as error:
         raise GlowkitError(f"{path} is damaged, or was not written by glowkit") from error
     if version > FORMAT_VERSION:

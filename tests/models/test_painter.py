@@ -1,0 +1,127 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from diffusers import AutoencoderKL
+from paint_files import write_paint
+from safetensors.torch import load_file, save_file
+from training_tools import geometry_of, train_briefly
+
+from glowkit import GlowkitError
+from glowkit.models.config import Usage
+from glowkit.models.paint import find_paint, load_paint_unet
+from glowkit.models.painter import Painter
+from glowkit.models.sampling import sample, signal_shares
+from glowkit.models.unet import Conditions
+
+
+@pytest.fixture(scope="module")
+def painter(brief_run):
+    return Painter.from_pretrained(brief_run)
+
+
+@pytest.fixture(scope="module")
+def paint(tmp_path_factory):
+    torch.manual_seed(0)
+    vae = AutoencoderKL(
+        down_block_types=["DownEncoderBlock2D"] * 3,
+        up_block_types=["UpDecoderBlock2D"] * 3,
+        block_out_channels=[8] * 3,
+        norm_num_groups=4,
+    )
+    return write_paint(tmp_path_factory.mktemp("paint"), vae, dino_width=32)
+
+
+def test_painting_is_seeded_and_follows_the_picture(painter, asset):
+    geometry, picture = geometry_of(asset), asset.views["front"].reference()
+    first, again = (painter.paint(*geometry, picture, steps=2) for _ in range(2))
+    for name in ("albedo", "emission"):
+        assert np.array_equal(first[name], again[name])
+        assert not first[name][geometry[2] == 0].any()
+    for other in (
+        painter.paint(*geometry, picture, steps=2, seed=1),
+        painter.paint(*geometry, picture, steps=2, guidance=3),
+        painter.paint(*geometry, picture[..., [2, 1, 0, 3]], steps=2),
+    ):
+        assert not np.array_equal(first["albedo"], other["albedo"])
+
+
+@pytest.mark.parametrize("precision", [torch.float16, torch.bfloat16])
+def test_half_precision_paints_nearly_the_same(painter, brief_run, asset, precision):
+    inputs = *geometry_of(asset), asset.views["front"].reference()
+    reduced = Painter.from_pretrained(brief_run).to("cpu", precision)
+    assert reduced.paint(*inputs)["albedo"] == pytest.approx(
+        painter.paint(*inputs)["albedo"], abs=0.03
+    )
+    assert 1 <= reduced.estimate_strength(inputs[-1]) <= 3
+
+
+def test_the_sampler_arrives_where_an_ideal_model_leads():
+    shares, seen = signal_shares(), []
+    assert shares[-1] == 0
+
+    def ideal(noisy, timesteps, conditions):
+        seen.append(int(timesteps))
+        clean = 0.25 if conditions.reference is None else 0.5
+        share = shares[int(timesteps)]
+        return (share.sqrt() * noisy - clean) / (1 - share).sqrt()
+
+    conditions = Conditions(torch.zeros(1, 3, 8, 2, 2), [], torch.ones(1, 5, 4), torch.zeros(1))
+    latents = sample(ideal, conditions, steps=15, guidance=3, seed=0)
+    assert latents.numpy() == pytest.approx(np.full((1, 2, 3, 4, 2, 2), 1.0), abs=1e-3)
+    assert (len(seen), seen[:6:2], seen[-1]) == (30, [999, 932, 866], 66)
+
+
+def test_paint_itself_gives_metallic_and_roughness(paint, brief_run, asset, caplog):
+    usage = Usage(resolution=32, dino_resolution=28, sampling_steps=2)
+    painter = Painter.from_paint(paint, dino=brief_run / "dino", usage=usage)
+    painted = painter.paint(*geometry_of(asset), asset.views["front"].reference())
+    assert {name: maps.shape[-1] for name, maps in painted.items()} == {
+        "albedo": 3,
+        "metallic_roughness": 2,
+    }
+    assert "South Korea" in caplog.text
+
+
+def test_fine_tuning_paint_leaves_its_frozen_parts(paint, sample_dataset, tmp_path, caplog):
+    for steps in (1, 2):
+        caplog.clear()
+        train_briefly(sample_dataset, tmp_path, start_from=str(paint), steps=steps)
+    before, after = (
+        load_paint_unet(find_paint(paint)).state_dict(),
+        load_file(tmp_path / "unet.safetensors"),
+    )
+    kept = {name for name in before if torch.equal(before[name].float(), after[name])}
+    assert kept == {name for name in before if name.startswith("reader.") or ".own.0." in name}
+    caplog.clear()
+    Painter.from_pretrained(tmp_path)
+    assert "Community License" in caplog.text
+
+
+def cut_short(folder):
+    (folder / "unet.safetensors").write_bytes((folder / "unet.safetensors").read_bytes()[:-9])
+
+
+def from_the_future(folder):
+    save_file({}, folder / "unet.safetensors", {"format_version": "2", "config": "{}"})
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda folder: (folder / "unet.safetensors").unlink(), "not an EmissionGen checkpoint"),
+        (
+            lambda folder: (folder / "autoencoder.safetensors").unlink(),
+            "autoencoder.safetensors is missing",
+        ),
+        (lambda folder: shutil.rmtree(folder / "dino"), "cannot load"),
+        (cut_short, "damaged"),
+        (from_the_future, "format 2"),
+    ],
+)
+def test_a_bad_checkpoint_gets_one_line(brief_run, tmp_path, damage, message):
+    damage(shutil.copytree(brief_run, tmp_path / "copy"))
+    with pytest.raises(GlowkitError, match=message) as raised:
+        Painter.from_pretrained(tmp_path / "copy")
+    assert "\n" not in str(raised.value)
