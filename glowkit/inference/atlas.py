@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import distance_transform_edt
+from scipy.ndimage import distance_transform_edt, maximum_filter
 from scipy.sparse import coo_array, csr_array
 
 from glowkit.geometry.arrays import Floats, Integers
@@ -49,9 +49,15 @@ class Atlas:
         self.faces: Integers = faces[self.cells]
         self.points = interpolate(surface.triangles, self.faces, weights.take(self.cells, axis=0))
 
-    def image(self, values: NDArray) -> NDArray:
-        """(resolution, resolution, ...). Unused texels copy the nearest island, for mipmaps."""
-        return values.take(self._nearest_texels, axis=0)
+    def image(self, values: NDArray, padding: int | None = None) -> NDArray:
+        """(resolution, resolution, ...). Unused texels copy the nearest island, for filtering
+        and mipmaps: all of them, or those within `padding` texels, with zero beyond.
+        """
+        image = values.take(self._nearest_texels, axis=0)
+        if padding is not None:
+            used = self._on_grid(np.zeros_like(self.cells)).reshape(self.resolution, -1) == 0
+            image[~maximum_filter(used, 2 * padding + 1)] = 0
+        return image
 
     @cached_property
     def patches(self) -> Patches:

@@ -12,6 +12,8 @@ from glowkit.rendering.rasteriser import Raster
 # The share of the weight on a texel that must glow for it to. Out of sight, only a hole within a
 # glowing area does.
 SEEN_QUORUM, UNSEEN_QUORUM = 0.6, 0.9
+# In texels. Glow that filled the gaps between islands would leak into dark ones through mipmaps.
+GLOW_PADDING = 4
 
 
 def bake_glow_maps(
@@ -31,4 +33,4 @@ def bake_glow_maps(
     albedo, emission, votes = baked.values[:, :3], baked.values[:, 3:6], baked.values[:, 6]
     agreed = np.where(baked.seen, votes > SEEN_QUORUM, baked.reached & (votes > UNSEEN_QUORUM))
     emission = emission * (agreed & glowing(emission))[:, None]
-    return workpiece.atlas.image(albedo), workpiece.atlas.image(emission)
+    return workpiece.atlas.image(albedo), workpiece.atlas.image(emission, GLOW_PADDING)
