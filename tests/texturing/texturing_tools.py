@@ -1,0 +1,63 @@
+"""Meshes and maps whose right answers are known."""
+
+import io
+from dataclasses import replace
+
+import numpy as np
+from blender.gltf_builder import Gltf
+from PIL import Image
+
+from glowkit.formats.asset_file import AssetFile
+from glowkit.formats.gltf_document import GltfDocument
+from glowkit.formats.gltf_tree import read_tree
+from glowkit.formats.mesh_file import load_scene
+from glowkit.geometry.mesh import Mesh
+from glowkit.geometry.surface import Surface
+from glowkit.inference.settings import MeshSettings
+from glowkit.inference.textured import Textured
+from glowkit.inference.view_selection import AXIS_CAMERAS
+from glowkit.inference.workpiece import Workpiece
+
+
+def surface_of(vertices, faces):
+    vertices, faces = np.asarray(vertices, float), np.asarray(faces)
+    mesh = Mesh(vertices, vertices, vertices[:, :2], faces, np.zeros(len(faces), int))
+    return Surface.frame(mesh)
+
+
+def saved(folder, *shapes):
+    """A GLB with a node for each shape, all of one material."""
+    gltf = Gltf()
+    material = gltf.material()
+    for shape in shapes:
+        gltf.place(shape, material)
+    return gltf.save(folder / "mesh.glb")
+
+
+def prepared(path, **settings):
+    return Workpiece.prepare(load_scene(path), MeshSettings(**{"texture_size": 128, **settings}))
+
+
+def axis_rasters(workpiece, resolution=64):
+    return [workpiece.rasteriser.view(camera, resolution) for camera in AXIS_CAMERAS]
+
+
+def face_view(raster, face_colours):
+    """Each face in its own colour, mixed where a pixel holds several, as a camera would."""
+    hit = (raster.rays.faces >= 0)[..., None]
+    return raster.image((face_colours[raster.rays.faces] * hit).sum(axis=0) / hit.sum(axis=0))
+
+
+def plainly_textured(path, **changes):
+    workpiece = prepared(path, texture_size=64)
+    grey = np.full((64, 64, 3), 0.5, np.float32)
+    return replace(Textured(workpiece, np.ones((4, 4, 4)), grey, grey, None, 2.0, {}), **changes)
+
+
+def tree_of(path):
+    return read_tree(GltfDocument.read(path), AssetFile(path, path.parent))
+
+
+def texels_of(tree, use):
+    image = tree["images"][tree["textures"][use["index"]]["source"]]
+    return np.asarray(Image.open(io.BytesIO(image["data"])))
