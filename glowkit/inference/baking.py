@@ -11,6 +11,7 @@ from glowkit.geometry.arrays import Flags, Floats, Integers
 from glowkit.inference.atlas import Atlas
 from glowkit.inference.filling import spread
 from glowkit.rendering.chunks import dot, in_chunks
+from glowkit.rendering.maps import RAYS_PER_SIDE
 from glowkit.rendering.rasteriser import Raster, Rasteriser
 
 # A view counts by this power of the cosine of its angle to the surface, as in Hunyuan3D Paint.
@@ -52,9 +53,11 @@ class Baker:
             points, faces = atlas.points.take(texels, axis=0), atlas.faces[texels]
             places = np.column_stack([dot(points, axis) for axis in projection.T]) + centre
             depths = camera.distance - dot(points, backward)
-            # Most hidden texels are far behind what the view shows, and need no ray.
-            near = np.flatnonzero(pixels.may_show(places, depths))
-            seen = near[self._rasteriser.sees(camera, points.take(near, axis=0), faces[near])]
+            # Only texels that the view neither plainly shows nor plainly hides need a ray.
+            visible = pixels.shows(places, faces)
+            unsure = np.flatnonzero(~visible & pixels.may_show(places, depths))
+            visible[unsure] = self._rasteriser.sees(camera, points.take(unsure, 0), faces[unsure])
+            seen = np.flatnonzero(visible)
             samples = pixels.sample(places.take(seen, axis=0), depths[seen], faces[seen])
             samples *= weight * cosines[faces[seen], None] ** ANGLE_POWER
             self._sums[texels[seen]] += samples
@@ -75,7 +78,7 @@ class _Pixels:
 
     def __init__(self, raster: Raster, image: Floats, cosines: Floats) -> None:
         rays, nearest = raster.rays, raster.nearest
-        self._face_parts = raster.surface.parts
+        self._face_parts, self._ray_faces = raster.surface.parts, raster.ray_faces
         # How far one surface can recede between neighbouring pixels, at each face's slope.
         slopes = np.sqrt(1 / np.clip(cosines, LEAST_COSINE, 1) ** 2 - 1)
         self._reaches = (1.5 * slopes + 1) * (raster.camera.frame_size / len(image))
@@ -100,6 +103,11 @@ class _Pixels:
         self._deepest = maximum_filter(np.pad(deepest, 1), 3).ravel() + margin
         with_ones = np.dstack([image, np.ones(image.shape[:2])]).astype(np.float32)
         self._values = np.pad(with_ones, [(1, 1), (1, 1), (0, 0)]).reshape(self._width**2, -1)
+
+    def shows(self, places: Floats, faces: Integers) -> Flags:
+        """Whether the view's ray nearest to each place hit that face."""
+        columns, rows = (places * RAYS_PER_SIDE).astype(np.int32).T
+        return self._ray_faces.take(rows * len(self._ray_faces) + columns) == faces
 
     def may_show(self, places: Floats, depths: Floats) -> Flags:
         columns, rows = (places + 1).astype(np.int32).T

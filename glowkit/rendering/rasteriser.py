@@ -68,6 +68,16 @@ class Raster:
         points = interpolate(self.surface.triangles, self.nearest.faces, self.nearest.weights)
         return self.image(encode_positions(points).clip(0, 1))
 
+    @property
+    def ray_faces(self) -> Integers:
+        """The face that each ray hits, or -1, on a grid `RAYS_PER_SIDE` times as fine."""
+        side, size = RAYS_PER_SIDE, len(self.covered)
+        grid = np.full((size, side, size, side), -1, np.int32)
+        places = np.rint(RAY_OFFSETS * side).astype(int) + side // 2
+        for (row, column), faces in zip(places, self.rays.faces, strict=True):
+            grid[:, row, :, column][self.covered] = faces
+        return grid.reshape(size * side, size * side)
+
     def textured(self, corner_uv: Floats, texture: Floats) -> Floats:
         """Of a (height, width, channels) texture, the mean of the texels that each pixel hits."""
         hit = self.rays.faces >= 0
@@ -94,8 +104,8 @@ class Rasteriser:
         self._points = surface.triangles[surface.shown].reshape(-1, 3)
 
     def view(self, camera: Camera, resolution: int) -> Raster:
-        crop = camera.crop_around(self._points, resolution)
-        rows, columns = (axis.ravel() for axis in np.mgrid[crop.slices])
+        corners = camera.project(self._points, resolution).reshape(-1, 3, 2)
+        rows, columns = np.nonzero(_in_any_box(corners, resolution))
         right, up, backward, eye = camera.camera_to_world[:3].T
         steps = np.array([-up, right]) * camera.frame_size / resolution
         centres = eye + (np.column_stack([rows, columns]) + 0.5 - resolution / 2) @ steps
@@ -131,6 +141,18 @@ class UvRasteriser:
         """(resolution, resolution), at the texels' centres."""
         centres = (np.arange(resolution, dtype=np.float32) + 0.5) / resolution
         return self.at(np.dstack(np.meshgrid(centres, centres)))
+
+
+def _in_any_box(corners: Floats, resolution: int) -> Flags:
+    """The pixels that the bounding boxes of (faces, 3, 2) corners touch. The rest need no rays."""
+    first, second, third = corners.swapaxes(0, 1)
+    least = np.minimum(np.minimum(first, second), third)
+    most = np.maximum(np.maximum(first, second), third) + 1
+    (left, top), (right, bottom) = (end.clip(0, resolution).astype(int).T for end in (least, most))
+    side = resolution + 1
+    opened = np.bincount(np.r_[top * side + left, bottom * side + right], minlength=side**2)
+    closed = np.bincount(np.r_[top * side + right, bottom * side + left], minlength=side**2)
+    return (opened - closed).reshape(side, side).cumsum(axis=0).cumsum(axis=1)[:-1, :-1] > 0
 
 
 def _scene(triangles: Floats) -> EmbreeScene:
