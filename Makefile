@@ -1,8 +1,10 @@
-# Each target first sets up what it needs. `make curate` installs the curation half alone.
+# Each target first sets up what it needs. `make curate` and `make train` install one half each.
 PYTHON ?= python3
 VENV ?= .venv
 UV := .tools/bin/uv
 BIN := $(VENV)/bin
+# Without bytecode on disk, every actor and every Blender would compile its imports anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 SOURCE ?=
 ARGS ?=
@@ -12,7 +14,14 @@ else
 OUT ?= out/dataset
 endif
 
-.PHONY: install curate submit test lint bench
+# The few generated samples are for trying things out, so they train the tiny preset.
+DATA ?= $(firstword $(wildcard out/dataset) out/sample-dataset)
+MODEL ?= emission
+PRESET ?= $(if $(filter out/sample-dataset,$(DATA)),tiny,small)
+CHECKPOINT ?= $(if $(filter command line,$(origin OUT)),$(OUT),out/emissiongen-$(PRESET))
+DEMO_ASSET := out/demo/samples/0002-crate-seed0.glb
+
+.PHONY: install curate submit train demo test lint bench
 
 install: $(VENV)/.everything
 
@@ -38,6 +47,18 @@ else
 	@echo "set ADDRESS=http://HEAD:8265 or CLUSTER=infra/cluster.yaml"; exit 1
 endif
 
+train: $(VENV)/.model
+	$(BIN)/glowkit train $(MODEL) --data "$(DATA)" --out "$(CHECKPOINT)" --preset $(PRESET) $(ARGS)
+
+demo: $(VENV)/.curation $(VENV)/.model
+	$(BIN)/glowkit samples out/demo/samples --count 4
+	$(BIN)/glowkit curate out/demo/samples --out out/demo/dataset --set render.resolution=64
+	$(BIN)/glowkit train emission --data out/demo/dataset --out out/demo/emissiongen \
+		--preset tiny --set split=all --set steps=400
+	$(BIN)/python examples/save_reference.py out/demo/dataset $(DEMO_ASSET) out/demo/reference.png
+	$(BIN)/glowkit texture $(DEMO_ASSET) out/demo/reference.png \
+		--checkpoint out/demo/emissiongen --out out/demo/textured.glb
+
 lint: $(VENV)/.everything
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -45,7 +66,7 @@ lint: $(VENV)/.everything
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 bench: $(VENV)/.curation
 	PYTHONPATH=tests $(BIN)/python benchmarks/triage.py
@@ -64,10 +85,14 @@ $(VENV)/.curation: pyproject.toml | $(UV) $(BIN)/python
 	$(UV) pip install --quiet --python $(BIN)/python --editable ".[curate,s3]"
 	touch $@
 
+$(VENV)/.model: pyproject.toml | $(UV) $(BIN)/python
+	$(UV) pip install --quiet --python $(BIN)/python --editable ".[model,s3]"
+	touch $@
+
 $(VENV)/.cluster: pyproject.toml | $(UV) $(BIN)/python
 	$(UV) pip install --quiet --python $(BIN)/python --editable ".[cluster]" boto3
 	touch $@ $(VENV)/.curation
 
 $(VENV)/.everything: pyproject.toml | $(UV) $(BIN)/python
 	$(UV) pip install --quiet --python $(BIN)/python --editable ".[cluster,model,dev]"
-	touch $@ $(VENV)/.curation $(VENV)/.cluster
+	touch $@ $(VENV)/.curation $(VENV)/.cluster $(VENV)/.model

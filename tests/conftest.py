@@ -11,6 +11,12 @@ from moto.server import ThreadedMotoServer
 
 import glowkit
 
+# These tests start hundreds of Pythons. With no bytecode on disk, as in many container images,
+# compiling their imports anew takes most of the time.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+# Ray's workers would otherwise give way to every other test on the machine, and starve.
+os.environ.setdefault("RAY_worker_niceness", "0")
 # Tests run in as many processes as there are cores, and equal weights need equal thread counts.
 os.environ["OMP_NUM_THREADS"] = "1"
 

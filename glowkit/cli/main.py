@@ -7,6 +7,7 @@ import typer
 
 import glowkit
 from glowkit.cli.errors import errors_as_one_line
+from glowkit.cli.texture import texture
 from glowkit.curation_stages.verdicts import Stage
 
 app = typer.Typer(
@@ -97,3 +98,6 @@ def train(
 
         folder = glowkit.train(model, data, out, preset, read_values(config, overrides or ()))
     typer.echo(f"The checkpoint is in {folder}")
+
+
+app.command()(texture)

@@ -27,6 +27,9 @@ class Architecture(Settings):
     context_width: PositiveInt = 1024
     text_tokens: PositiveInt = 77
     tokens_per_dino_feature: PositiveInt = 4
+    # The last layer gives the clean latent, and the velocity follows by formula. A small new
+    # network would otherwise spend its training learning to pass the noise through.
+    outputs_clean: bool = False
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
@@ -58,7 +61,7 @@ class UNetConfig(Settings):
 
 class PatchAutoencoderConfig(Settings):
     patch_size: PositiveInt = 4
-    latent_channels: PositiveInt = 16
+    latent_channels: PositiveInt = 24
     width: PositiveInt = 64
     layers: PositiveInt = 2
 

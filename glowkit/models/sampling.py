@@ -1,33 +1,14 @@
-"""Paint's noise schedule, and guided sampling with it."""
+"""Guided sampling, with Paint's solver."""
 
 from dataclasses import replace
-from functools import cache
-from typing import Any
 
 import torch
-from diffusers import DDIMScheduler, UniPCMultistepScheduler
+from diffusers import UniPCMultistepScheduler
 from torch import Tensor
 
 from glowkit.models.blocks import MATERIAL_COUNT
+from glowkit.models.noise import SCHEDULE
 from glowkit.models.unet import Conditions, DualBranchUNet
-
-TIMESTEP_COUNT = 1000
-_SCHEDULE: dict[str, Any] = {
-    "num_train_timesteps": TIMESTEP_COUNT,
-    "beta_schedule": "scaled_linear",
-    "beta_start": 0.00085,
-    "beta_end": 0.012,
-    "rescale_betas_zero_snr": True,
-    "prediction_type": "v_prediction",
-    "timestep_spacing": "trailing",
-    "steps_offset": 1,
-}
-
-
-@cache
-def signal_shares() -> Tensor:
-    """For each timestep, the share of a noisy latent's variance that is signal."""
-    return DDIMScheduler(**_SCHEDULE).alphas_cumprod
 
 
 @torch.no_grad()
@@ -48,7 +29,7 @@ def sample(
     no_picture = torch.zeros_like(conditions.dino[:, :1])
     unguided = replace(conditions, reference=None, dino=no_picture, contexts=[])
 
-    scheduler = UniPCMultistepScheduler(**_SCHEDULE)
+    scheduler = UniPCMultistepScheduler(**SCHEDULE)
     scheduler.set_timesteps(steps, device)
     for timestep in scheduler.timesteps:
         velocity = unet(latents, timestep.expand(batch), conditions).float()

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from glowkit.models.blocks import MATERIAL_COUNT, BlockContext, GeneratorBlock, ReferenceBlock
 from glowkit.models.config import UNetConfig
+from glowkit.models.noise import signal_and_spread, velocity_towards
 from glowkit.models.rotary import rotary_turns
 from glowkit.models.trunk import Trunk
 
@@ -47,9 +48,13 @@ class DualBranchUNet(nn.Module):
         """The velocity of (batch, material, view, channel, height, width) latents."""
         contexts = conditions.contexts or self._contexts(conditions)
         geometry = conditions.geometry[:, None].expand(-1, MATERIAL_COUNT, -1, -1, -1, -1)
-        images = torch.cat([noisy, geometry], dim=3).flatten(0, 2)
-        timesteps = timesteps.repeat_interleave(len(images) // len(timesteps))
-        return self.generator(images, timesteps, contexts).unflatten(0, noisy.shape[:3])
+        outputs_clean = self.config.architecture.outputs_clean
+        # Noise that holds no signal tells nothing of the clean latent, and would only distract.
+        shown = noisy * signal_and_spread(timesteps)[0] if outputs_clean else noisy
+        images = torch.cat([shown, geometry], dim=3).flatten(0, 2)
+        by_image = timesteps.repeat_interleave(len(images) // len(timesteps))
+        output = self.generator(images, by_image, contexts).unflatten(0, noisy.shape[:3])
+        return velocity_towards(output, noisy, timesteps) if outputs_clean else output
 
     def freeze_pretrained_parts(self) -> None:
         """Those that Paint keeps as Stable Diffusion left them."""

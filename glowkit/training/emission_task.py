@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from glowkit.manifests.dataset import Asset
+from glowkit.models.noise import TIMESTEP_COUNT, signal_and_spread
 from glowkit.models.painter import Painter
-from glowkit.models.sampling import TIMESTEP_COUNT, signal_shares
 from glowkit.models.trunk import Layer
 from glowkit.models.unet import UNET_FILE, Conditions
 from glowkit.training.assets import Example, Examples, TrainingAssets
@@ -45,8 +45,7 @@ class EmissionTask(Task):
 
     def losses(self, network: nn.Module, batch: Example) -> dict[str, Tensor]:
         settings = self._settings.loss
-        share = batch["signal_share"].view(-1, 1, 1, 1, 1, 1)
-        signal, spread = share.sqrt(), (1 - share).sqrt()
+        signal, spread = signal_and_spread(batch["timestep"])
         noisy = signal * batch["latents"] + spread * batch["noise"]
         velocity = signal * batch["noise"] - spread * batch["latents"]
         predicted = network(_twice(noisy), _twice(batch["timestep"]), self._conditions(batch))
@@ -90,7 +89,8 @@ def _example(
 ) -> Example:
     views = random.permutation(len(settings.target_view_names))[: settings.views]
     fixed = store.read(asset, views)
-    timestep = int(random.integers(TIMESTEP_COUNT))
+    uniform, shift = random.random(), settings.loss.timestep_shift
+    timestep = int(TIMESTEP_COUNT * shift * uniform / (1 + (shift - 1) * uniform))
     noise = random.standard_normal(fixed["latents"].shape, np.float32)
     kept = random.choice(list(_ATTENTIONS_KEPT), p=list(_ATTENTIONS_KEPT.values()))
     if random.random() < _DROPOUT:
@@ -103,7 +103,6 @@ def _example(
         "references": references,
         "noise": noise,
         "timestep": timestep,
-        "signal_share": signal_shares()[timestep],
         "reference_scale": kept[0],
         "multiview_scale": kept[1],
         "dino_kept": dino_kept,

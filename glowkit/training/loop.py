@@ -55,7 +55,7 @@ def fit(
     first = state.saved_step(state_file)
     if first:
         state.restore_weights(state_file, task.network)
-    trainer = _Trainer(task, settings, workshop)
+    trainer = Trainer(task, settings, workshop)
     if first:
         state.restore_moments(state_file, trainer.optimiser, trainer.trained)
     if first >= settings.steps:
@@ -86,7 +86,7 @@ def fit(
                     curves.add_picture(result.picture, done)
 
 
-class _Trainer:
+class Trainer:
     def __init__(self, task: Task, settings: Optimisation, workshop: Workshop) -> None:
         self._task, self._settings, self._workshop = task, settings, workshop
         self.parts = schedule.parts_of_a_step(settings, workshop.rank, workshop.process_count)

@@ -42,6 +42,7 @@ class Loss(Settings):
     dice_weight: NonNegativeFloat = 0.1  # 0 is the paper's ablation.
     dice_steepness: float = Field(50.0, gt=0)  # Ours: black becomes 0.007.
     consistency_weight: Probability = 0.15
+    timestep_shift: float = Field(1.0, gt=0, le=100)  # Above 1, noisy timesteps come more often.
 
 
 class Machine(Settings):
@@ -63,7 +64,7 @@ class Run(Machine):
 
 class AutoencoderFit(Optimisation, PatchAutoencoderConfig):
     pretrained: str | None = "stabilityai/sd-vae-ft-mse"  # None: fit one to the dataset.
-    steps: PositiveInt = 2000
+    steps: PositiveInt = 1500
     batch_size: PositiveInt = 2
     examples_at_once: PositiveInt = 2
     learning_rate: float = Field(3e-3, gt=0)
@@ -97,6 +98,10 @@ class EmissionSettings(Run, Optimisation, Usage):
     loss: Loss = Loss()
     autoencoder: AutoencoderFit = AutoencoderFit()
     strength: StrengthFit = StrengthFit()
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(**self.model_dump(include=set(Usage.model_fields)))
 
     @property
     def target_view_names(self) -> list[str]:

@@ -14,7 +14,7 @@ from glowkit.models.autoencoders import (
     load_autoencoder,
 )
 from glowkit.models.checkpoints import read_config
-from glowkit.models.config import Architecture, UNetConfig, Usage
+from glowkit.models.config import Architecture, UNetConfig
 from glowkit.models.dino import DINO_FOLDER, Dino
 from glowkit.models.paint import find_paint, load_paint_unet
 from glowkit.models.painter import Painter
@@ -46,8 +46,7 @@ def starting_painter(
             painter.dino.save(workshop.folder)
             painter.autoencoder.save(workshop.folder)
     unet = painter.unet.float()
-    usage = Usage(**settings.model_dump(include=set(Usage.model_fields)))
-    unet.config = unet.config.model_copy(update={"usage": usage})
+    unet.config = unet.config.model_copy(update={"usage": settings.usage})
     unet.recompute_activations(settings.gradient_checkpointing)
     if unet.config.is_from_paint:
         unet.freeze_pretrained_parts()

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 import torch
+from diffusers import DDIMScheduler
 from torch.utils.data import default_collate
 from training_tools import BRIEF
 
 from glowkit.geometry.glow import SRGB_GLOW_THRESHOLD, emission_dice
+from glowkit.models.noise import SCHEDULE, velocity_towards
 from glowkit.models.painter import Painter
 from glowkit.settings import layered
 from glowkit.training.assets import TrainingAssets
@@ -59,6 +61,15 @@ def test_the_velocity_loss_is_paints():
     assert float(losses["loss"]) == pytest.approx(0.85 * ((1 + 9) / 2 + 1) + 0.15 * (4 + 0) / 2)
 
 
+@pytest.mark.parametrize("timestep", [0, 66, 500, 999])
+def test_a_clean_latent_gives_the_schedules_velocity(timestep):
+    clean, noise = torch.randn(2, 1, 2, 1, 4, 3, 3, generator=torch.Generator().manual_seed(0))
+    scheduler, timesteps = DDIMScheduler(**SCHEDULE), torch.tensor([timestep])
+    ours = velocity_towards(clean, scheduler.add_noise(clean, noise, timesteps), timesteps)
+    theirs = scheduler.get_velocity(clean, noise, timesteps)
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
+
+
 def test_emission_dice_counts_linear_light_on_the_object():
     true = np.array([[0, 0, 0.11], [0.5, 0, 0], [0.09, 0.09, 0.09], [0, 0, 0]])
     predicted = np.array([[1, 1, 1], [0, 0, 0], [0, 0, 0], [1, 1, 1]], float)
@@ -86,8 +97,9 @@ def test_the_dice_term_alone_reaches_the_unet(task):
 
 def test_dice_is_taken_on_the_predicted_clean_latent(task, monkeypatch):
     batch, decoded = default_collate([task.examples[0]]), []
-    share = batch["signal_share"]
-    velocity = share.sqrt() * batch["noise"] - (1 - share).sqrt() * batch["latents"]
+    velocity = DDIMScheduler(**SCHEDULE).get_velocity(
+        batch["latents"], batch["noise"], batch["timestep"]
+    )
     decode = task._painter.autoencoder.decode
     monkeypatch.setattr(
         task._painter.autoencoder, "decode", lambda it: decoded.append(it) or decode(it)

@@ -10,9 +10,10 @@ from training_tools import geometry_of, train_briefly
 
 from glowkit import GlowkitError
 from glowkit.models.config import Usage
+from glowkit.models.noise import signal_and_spread, velocity_towards
 from glowkit.models.paint import find_paint, load_paint_unet
 from glowkit.models.painter import Painter
-from glowkit.models.sampling import sample, signal_shares
+from glowkit.models.sampling import sample
 from glowkit.models.unet import Conditions
 
 
@@ -58,14 +59,13 @@ def test_half_precision_paints_nearly_the_same(painter, brief_run, asset, precis
 
 
 def test_the_sampler_arrives_where_an_ideal_model_leads():
-    shares, seen = signal_shares(), []
-    assert shares[-1] == 0
+    seen = []
+    assert signal_and_spread(torch.tensor([999])) == (0, 1)
 
     def ideal(noisy, timesteps, conditions):
         seen.append(int(timesteps))
         clean = 0.25 if conditions.reference is None else 0.5
-        share = shares[int(timesteps)]
-        return (share.sqrt() * noisy - clean) / (1 - share).sqrt()
+        return velocity_towards(clean, noisy, timesteps)
 
     conditions = Conditions(torch.zeros(1, 3, 8, 2, 2), [], torch.ones(1, 5, 4), torch.zeros(1))
     latents = sample(ideal, conditions, steps=15, guidance=3, seed=0)

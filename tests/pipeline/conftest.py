@@ -1,5 +1,3 @@
-import os
-import sys
 from contextlib import closing
 
 import pytest
@@ -7,13 +5,6 @@ from pipeline_tools import QUICK
 
 import glowkit
 from glowkit.pipeline.cluster import Cluster
-
-# These tests start hundreds of Pythons. With no bytecode on disk, as in many container images,
-# compiling their imports anew takes most of the time.
-os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-sys.dont_write_bytecode = False
-# Ray's workers would otherwise give way to every other test on the machine, and starve.
-os.environ.setdefault("RAY_worker_niceness", "0")
 
 
 @pytest.fixture(scope="session", autouse=True)

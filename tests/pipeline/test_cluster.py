@@ -10,11 +10,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import fsspec
 import psutil
 import pytest
 import yaml
-from moto.server import ThreadedMotoServer
 from pipeline_tools import QUICK, QUICK_FLAGS, assert_same_dataset, wait_until
 from ray.autoscaler._private.util import prepare_config, validate_config
 
@@ -22,22 +20,6 @@ import glowkit
 from glowkit.pipeline.lock import LEASE_SECONDS, locked
 
 ROOT = Path(__file__).parents[2]
-
-
-@pytest.fixture(scope="module")
-def s3():
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AWS_ENDPOINT_URL", "http://{}:{}".format(*server.get_host_and_port()))
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
-        patch.setenv("AWS_ACCESS_KEY_ID", "testing")
-        patch.setenv("AWS_SECRET_ACCESS_KEY", "testing")
-        system = fsspec.filesystem("s3", use_listings_cache=False)
-        system.mkdir("bucket")
-        yield system
-    server.stop()
 
 
 @pytest.fixture
