@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from diffusers import AutoencoderKL
 from torch import Tensor, nn
-from torch.nn.functional import conv_transpose2d
 from torch.utils.checkpoint import checkpoint
 
 from glowkit.manifests import files
@@ -17,7 +16,6 @@ from glowkit.models.pictures import geometry_image
 
 VAE_FOLDER = "vae"
 PATCH_AUTOENCODER_FILE = "autoencoder.safetensors"
-_GAIN = 3  # Gives the latents of one material about unit variance.
 
 
 class Autoencoder(nn.Module, ABC):
@@ -70,41 +68,34 @@ class PretrainedAutoencoder(Autoencoder):
 
 
 class PatchAutoencoder(Autoencoder):
-    """Projects each patch onto orthonormal axes, and learns to restore what that loses.
-
-    Distances between latents are then distances between images, so a small UNet spends its
-    capacity on what shows. It is fitted in about a minute on a CPU.
-    """
+    """Works on patches alone, never at full resolution, so it is fitted in minutes on a CPU."""
 
     def __init__(self, config: PatchAutoencoderConfig) -> None:
         super().__init__()
         self.config = config
         self.latent_channels = config.latent_channels
         self.reduction = config.patch_size
-        patch, width = config.patch_size, config.width
-        self.encoder = nn.Conv2d(3, config.latent_channels, patch, patch, bias=False)
-        nn.init.orthogonal_(self.encoder.weight)
-        self.corrector = nn.Sequential(
-            nn.Conv2d(config.latent_channels, width, 1),
-            *(_Residual(width) for _ in range(config.layers)),
-            nn.ConvTranspose2d(width, 3, patch, patch),
+        patch, latent = 3 * config.patch_size**2, config.latent_channels
+        self.encoder = nn.Sequential(
+            nn.PixelUnshuffle(config.patch_size), _residual_stack(patch, latent, config)
+        )
+        self.decoder = nn.Sequential(
+            _residual_stack(latent, patch, config), nn.PixelShuffle(config.patch_size)
         )
 
     def save(self, folder: Path) -> None:
         save_tensors(folder / PATCH_AUTOENCODER_FILE, self.state_dict(), self.config.model_dump())
 
     def encode(self, images: Tensor) -> Tensor:
-        return self.encoder(2 * images - 1) * _GAIN
+        return self.encoder(2 * images - 1)
 
     def decode(self, latents: Tensor) -> Tensor:
-        latents = latents / _GAIN
-        projected = conv_transpose2d(latents, self.encoder.weight, stride=self.reduction)
-        return (projected + self.corrector(latents)) / 2 + 0.5
+        return self.decoder(latents) / 2 + 0.5
 
-    def forward(self, images: Tensor, noise: Tensor | float) -> tuple[Tensor, Tensor]:
-        """The images after a round trip with noisy latents, and the axes' dot products."""
-        axes = self.encoder.weight.flatten(1)
-        return self.decode(self.encode(images) + _GAIN * noise), axes @ axes.T
+    def forward(self, images: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """The latents, and the images that they give back once `noise` is added."""
+        latents = self.encode(images)
+        return latents, self.decode(latents + noise)
 
 
 def load_autoencoder(folder: Path) -> Autoencoder:
@@ -115,9 +106,16 @@ def load_autoencoder(folder: Path) -> Autoencoder:
 
 
 class _Residual(nn.Sequential):
-    def __init__(self, width: int) -> None:
-        mixing = nn.Conv2d(width, width, 3, padding=1)
-        super().__init__(nn.SiLU(), mixing, nn.SiLU(), nn.Conv2d(width, width, 1))
-
     def forward(self, features: Tensor) -> Tensor:
         return features + super().forward(features)
+
+
+def _residual_stack(width_in: int, width_out: int, config: PatchAutoencoderConfig) -> nn.Module:
+    width = config.width
+    blocks = (
+        _Residual(
+            nn.SiLU(), nn.Conv2d(width, width, 3, padding=1), nn.SiLU(), nn.Conv2d(width, width, 1)
+        )
+        for _ in range(config.layers)
+    )
+    return nn.Sequential(nn.Conv2d(width_in, width, 1), *blocks, nn.Conv2d(width, width_out, 1))

@@ -61,7 +61,7 @@ class UNetConfig(Settings):
 
 class PatchAutoencoderConfig(Settings):
     patch_size: PositiveInt = 4
-    latent_channels: PositiveInt = 24
+    latent_channels: PositiveInt = 16
     width: PositiveInt = 64
     layers: PositiveInt = 2
 

@@ -19,8 +19,8 @@ from glowkit.training.maps import read_maps
 from glowkit.training.references import draw_shots, reference_images
 from glowkit.training.settings import EmissionSettings, References
 
-# It makes the decoder forgive the sampler's small errors.
-_LATENT_NOISE = 0.04
+# On latents of unit variance. It makes the decoder forgive the sampler's small errors.
+_LATENT_NOISE = 0.1
 
 
 class AutoencoderTask(Task):
@@ -36,18 +36,19 @@ class AutoencoderTask(Task):
 
     def losses(self, network: nn.Module, batch: Example) -> dict[str, Tensor]:
         images = batch["images"].flatten(0, 1)
-        decoded, products = network(images, batch["noise"].flatten(0, 1))
+        latents, decoded = network(images, batch["noise"].flatten(0, 1))
         error = decoded.float() - images
         # The absolute error keeps black clean, and the squared error keeps thin lines.
         reconstruction = error.abs().mean() + 10 * error.square().mean()
-        skew = (products - torch.eye(len(products), device=products.device)).square().sum()
-        return {"loss": reconstruction + 0.1 * skew, "reconstruction": reconstruction, "skew": skew}
+        variances = latents.float().square().view(len(batch["images"]), -1).mean(dim=1)
+        loss = reconstruction + 0.01 * (variances - 1).square().mean()
+        return {"loss": loss, "reconstruction": reconstruction, "variance": variances.mean()}
 
     def validate(self) -> Validation:
         chosen = self._assets.for_validation()
         true = torch.cat([self._make(one, np.random.default_rng(0))["images"] for one in chosen])
         device = next(self.network.parameters()).device
-        decoded = self.network(true.to(device), 0)[0].clamp(0, 1).float().cpu()
+        decoded = self.network(true.to(device), 0)[1].clamp(0, 1).float().cpu()
         grid = make_grid(torch.cat([true, decoded]), nrow=len(true))
         scores = {"psnr": psnr(decoded.numpy(), true.numpy())}
         return Validation(self._assets.validation_name, scores, grid)

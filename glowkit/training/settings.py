@@ -64,7 +64,7 @@ class Run(Machine):
 
 class AutoencoderFit(Optimisation, PatchAutoencoderConfig):
     pretrained: str | None = "stabilityai/sd-vae-ft-mse"  # None: fit one to the dataset.
-    steps: PositiveInt = 1500
+    steps: PositiveInt = 2000
     batch_size: PositiveInt = 2
     examples_at_once: PositiveInt = 2
     learning_rate: float = Field(3e-3, gt=0)
