@@ -8,6 +8,7 @@ from glowkit.errors import GlowkitError
 if TYPE_CHECKING:
     from glowkit.inference.pipeline import TexturePipeline, texture
     from glowkit.manifests.dataset import open_dataset
+    from glowkit.manifests.export import export
     from glowkit.pipeline.run import curate
     from glowkit.samples import write_samples
     from glowkit.training.run import train
@@ -17,6 +18,7 @@ __all__ = [
     "GlowkitError",
     "TexturePipeline",
     "curate",
+    "export",
     "open_dataset",
     "texture",
     "train",
@@ -28,6 +30,7 @@ _BASE, _MODEL = "glowkit again", "glowkit with its `model` extra"
 _HOMES = {
     "TexturePipeline": ("glowkit.inference.pipeline", _MODEL),
     "curate": ("glowkit.pipeline.run", "glowkit with its `curate` extra, on Python 3.11"),
+    "export": ("glowkit.manifests.export", _BASE),
     "open_dataset": ("glowkit.manifests.dataset", _BASE),
     "texture": ("glowkit.inference.pipeline", _MODEL),
     "train": ("glowkit.training.run", _MODEL),

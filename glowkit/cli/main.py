@@ -80,8 +80,11 @@ def samples(
 @app.command()
 def train(
     model: Annotated[
-        Literal["emission", "strength"],
-        typer.Argument(help="emission also fits the strength estimator; strength refits it alone."),
+        Literal["emission", "strength", "materials"],
+        typer.Argument(
+            help="emission also fits the strength estimator; strength refits it alone; "
+            "materials is the segmenter, which also trains on a MIO folder."
+        ),
     ],
     data: Annotated[str, typer.Option(metavar="DIR", help="A dataset: a folder, or s3://...")],
     out: Annotated[str, typer.Option(metavar="DIR", help="The checkpoint to create or resume.")],
@@ -98,6 +101,20 @@ def train(
 
         folder = glowkit.train(model, data, out, preset, read_values(config, overrides or ()))
     typer.echo(f"The checkpoint is in {folder}")
+
+
+@app.command()
+def export(
+    data: Annotated[str, typer.Argument(metavar="DIR", help="A dataset: a folder, or s3://...")],
+    format: Annotated[
+        Literal["mio"], typer.Option(help="mio: pictures, with derived labels of 14 materials.")
+    ],
+    out: Annotated[str, typer.Option(metavar="DIR", help="A new folder.")],
+) -> None:
+    """Write a dataset as files that other tools read."""
+    with errors_as_one_line():
+        count = glowkit.export(data, out, format)
+    typer.echo(f"Wrote {count:,} pictures to {out}")
 
 
 app.command()(texture)

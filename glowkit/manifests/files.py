@@ -107,7 +107,7 @@ def staged(path: Path) -> Iterator[Path]:
         mode = partial.stat().st_mode
         partial.unlink()
         yield partial
-        for written in partial.iterdir() if partial.is_dir() else [partial]:
+        for written in filter(Path.is_file, [partial, *partial.rglob("*")]):
             with written.open("rb+") as file:
                 os.fsync(file.fileno())
             if written.stat().st_mode != mode:

@@ -4,6 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
+from glowkit.manifests.labels import LabelTable
 from glowkit.settings import Settings
 
 ROTARY_HEAD_MULTIPLE = 16  # A head splits 3:3:2 between the axes, in pairs of channels.
@@ -73,3 +74,13 @@ class StrengthConfig(Settings):
     width: PositiveInt
     lowest: float
     highest: float
+
+
+class SegmenterShape(Settings):
+    resolution: int = Field(1024, ge=32, le=2048, multiple_of=32)
+    width: int = Field(512, gt=0, multiple_of=16)  # Of the UperNet head.
+
+
+class SegmenterConfig(SegmenterShape):
+    sam_width: PositiveInt
+    labels: LabelTable

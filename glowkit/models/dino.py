@@ -8,14 +8,19 @@ from typing import Any
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 from transformers import Dinov2Config, Dinov2Model
-from transformers.utils.logging import set_tqdm_hook
+from transformers.utils.logging import (
+    get_verbosity,
+    set_tqdm_hook,
+    set_verbosity,
+    set_verbosity_error,
+)
 
 from glowkit.manifests import files
 from glowkit.models.checkpoints import fetching
+from glowkit.models.pictures import standardised
 
 DINO_FOLDER = "dino"
 DINO_OF_PAINT = "facebook/dinov2-giant"
-_MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class Dino(nn.Module):
@@ -26,7 +31,7 @@ class Dino(nn.Module):
 
     @classmethod
     def load(cls, name_or_folder: str | Path) -> "Dino":
-        with fetching(name_or_folder), _without_progress_bars():
+        with fetching(name_or_folder), quietly():
             model, report = Dinov2Model.from_pretrained(name_or_folder, output_loading_info=True)
             if report["missing_keys"]:  # They would be left random.
                 raise ValueError("it is not a DINOv2 model")
@@ -43,7 +48,7 @@ class Dino(nn.Module):
         return cls(Dinov2Model(Dinov2Config(**shape)))
 
     def save(self, folder: Path) -> None:
-        with files.staged(folder / DINO_FOLDER) as partial, _without_progress_bars():
+        with files.staged(folder / DINO_FOLDER) as partial, quietly():
             self.model.save_pretrained(partial)
 
     def forward(self, images: Tensor, resolution: int) -> Tensor:
@@ -52,15 +57,17 @@ class Dino(nn.Module):
         side = resolution + 2 * margin
         resized = interpolate(images.float(), side, mode="bicubic", antialias=True).clamp(0, 1)
         centre = resized[..., margin:-margin, margin:-margin]
-        mean, deviation = (centre.new_tensor(rgb)[:, None, None] for rgb in (_MEAN, _DEVIATION))
-        return self.model((centre - mean) / deviation).last_hidden_state
+        return self.model(standardised(centre)).last_hidden_state
 
 
 @contextmanager
-def _without_progress_bars() -> Iterator[None]:
-    """Those for reading and writing weights. Downloads keep theirs."""
+def quietly() -> Iterator[None]:
+    """No reports or progress bars from reading and writing weights. Downloads keep their bars."""
+    verbosity = get_verbosity()
+    set_verbosity_error()
     before = set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
     try:
         yield
     finally:
         set_tqdm_hook(before)
+        set_verbosity(verbosity)

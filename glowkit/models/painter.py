@@ -13,6 +13,7 @@ from glowkit.models import pictures
 from glowkit.models.autoencoders import Autoencoder, PretrainedAutoencoder, load_autoencoder
 from glowkit.models.checkpoints import load_network
 from glowkit.models.config import StrengthConfig, UNetConfig, Usage
+from glowkit.models.devices import chosen_device
 from glowkit.models.dino import DINO_FOLDER, DINO_OF_PAINT, Dino
 from glowkit.models.paint import find_paint, load_paint_unet, tell_licence
 from glowkit.models.sampling import sample
@@ -63,11 +64,7 @@ class Painter:
 
     def to(self, device: str | None = None, precision: torch.dtype | None = None) -> Self:
         """By default to a GPU in half precision, or else to the CPU in single precision."""
-        try:
-            place = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-            torch.empty(0, device=place)
-        except (AssertionError, RuntimeError) as error:
-            raise GlowkitError(f"there is no device {device!r} here") from error
+        place = chosen_device(device)
         self.precision = precision or (torch.float16 if place.type == "cuda" else torch.float32)
         for network in (self.unet, self.autoencoder, self.dino, self.strength):
             if network is not None:

@@ -10,6 +10,7 @@ from glowkit.geometry.arrays import Floats
 from glowkit.models.rotary import voxel_indices
 
 BLACK, GREY, WHITE = 0.0, 127 / 255, 1.0
+_MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _OBJECT_SHARE = 0.85  # Of the frame's side: within what DINOv2 keeps of it.
 _FAINTEST_ALPHA = 0.1  # Of the picture's highest. Haze and soft shadows do not widen the frame.
 
@@ -20,6 +21,17 @@ def channels_first(images: Floats) -> Tensor:
 
 def channels_last(images: Tensor) -> Floats:
     return images.movedim(-3, -1).float().cpu().numpy()
+
+
+def standardised(images: Tensor) -> Tensor:
+    """By ImageNet's statistics, as DINOv2 and SAM expect."""
+    mean, deviation = (images.new_tensor(rgb)[:, None, None] for rgb in (_MEAN, _DEVIATION))
+    return (images - mean) / deviation
+
+
+def resampled(image: Tensor, side: int) -> Tensor:
+    """A square picture. Reduced, a pixel is the mean of its own area, as in a render."""
+    return interpolate(image[None], side, mode="area" if image.shape[-1] > side else "bilinear")[0]
 
 
 def framed(picture: Floats, resolution: int) -> Tensor:

@@ -12,7 +12,7 @@ import torch
 
 from glowkit.errors import GlowkitError
 from glowkit.manifests.dataset import Asset, Dataset
-from glowkit.training.settings import Run
+from glowkit.training.settings import DataChoice
 
 VALIDATION_COUNT = 4
 
@@ -20,13 +20,15 @@ Example = dict[str, Any]
 
 
 class TrainingAssets:
-    def __init__(self, dataset: Dataset, settings: Run) -> None:
+    def __init__(self, dataset: Dataset, settings: DataChoice, must_glow: bool = True) -> None:
         self.dataset = dataset
         self._seed = settings.seed
         has_references = pc.list_value_length(pc.field("valid_strengths")) > 0
-        usable = dataset.records.filter(has_references).sort_by("asset_id")
+        usable = dataset.records.filter(has_references) if must_glow else dataset.records
+        usable = usable.sort_by("asset_id")
         if not len(usable):
-            raise GlowkitError(f"{dataset.folder} has no accepted asset that glows")
+            wanted = "asset that glows" if must_glow else "asset"
+            raise GlowkitError(f"{dataset.folder} has no accepted {wanted}")
         is_all = settings.split == "all"
         chosen = usable if is_all else usable.filter(pc.field("split") == "train")
         if not len(chosen):

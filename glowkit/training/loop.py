@@ -12,12 +12,13 @@ import torch
 from torch import Tensor, nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
+from torch.utils.data import Dataset
 from tqdm import tqdm
 
 from glowkit.errors import GlowkitError
 from glowkit.models.checkpoints import save_tensors
 from glowkit.training import schedule, state
-from glowkit.training.assets import Example, Examples
+from glowkit.training.assets import Example
 from glowkit.training.curves import Curves
 from glowkit.training.settings import Optimisation
 from glowkit.training.workshop import Workshop
@@ -34,7 +35,7 @@ class Task(ABC):
     name: str
     file_name: str  # Of its weights, in the checkpoint.
     network: Any  # A module with a `config`.
-    examples: Examples
+    examples: Dataset[Example]
 
     @abstractmethod
     def losses(self, network: nn.Module, batch: Example) -> dict[str, Tensor]:
@@ -46,6 +47,9 @@ class Task(ABC):
     def shard_units(self) -> list[nn.Module]:
         """For FSDP. With none, the network is too small to be worth sharding."""
         return []
+
+    def write(self, folder: Path, weights: dict[str, Tensor], config: dict[str, Any]) -> None:
+        save_tensors(folder / self.file_name, weights, config)
 
 
 def fit(
@@ -132,7 +136,7 @@ class Trainer:
                     state_file, weights, moments, step=step, recipe=recipe, network=config
                 )
         if workshop.is_main:
-            save_tensors(workshop.folder / self._task.file_name, weights, config)
+            self._task.write(workshop.folder, weights, config)
         workshop.wait()
 
     def _distributed(self) -> nn.Module:

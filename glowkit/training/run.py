@@ -12,16 +12,22 @@ from glowkit.manifests.dataset import Dataset, open_dataset
 from glowkit.models.autoencoders import PATCH_AUTOENCODER_FILE, VAE_FOLDER
 from glowkit.models.checkpoints import weights_digest
 from glowkit.models.dino import DINO_FOLDER, Dino
+from glowkit.models.sam import SAM_FOLDER
+from glowkit.models.segmenter_network import SEGMENTER_FILE
 from glowkit.models.strength import STRENGTH_FILE
 from glowkit.models.unet import UNET_FILE
 from glowkit.settings import Settings, layered
 from glowkit.training.assets import TrainingAssets
 from glowkit.training.emission_task import EmissionTask
+from glowkit.training.labelled_pictures import LabelledPictures, open_pictures
 from glowkit.training.latents import LatentStore
 from glowkit.training.loop import fit
+from glowkit.training.material_presets import MATERIAL_PRESETS
+from glowkit.training.material_settings import SegmenterSettings
 from glowkit.training.presets import PRESETS
 from glowkit.training.recipes import recipe_of, refuse_another_run, state_file_for
 from glowkit.training.schedule import parts_of_a_step
+from glowkit.training.segmenter_task import SegmenterTask
 from glowkit.training.settings import EmissionSettings, StrengthSettings
 from glowkit.training.starting_point import chosen_dino, starting_painter
 from glowkit.training.strength_task import StrengthTask
@@ -31,7 +37,7 @@ _SETTINGS_FILE = "{}-settings.json"
 
 
 def train(
-    model: Literal["emission", "strength"],
+    model: Literal["emission", "strength", "materials"],
     data: Dataset | str | Path,
     out: str | Path,
     preset: Literal["tiny", "small", "paper"] = "small",
@@ -45,6 +51,9 @@ def train(
     """
     chosen = _settings(model, preset, settings or {})
     folder = _checkpoint_folder(out)
+    if isinstance(chosen, SegmenterSettings):
+        _train_materials(open_pictures(data, chosen), chosen, Workshop(folder, chosen, progress))
+        return folder
     assets = TrainingAssets(data if isinstance(data, Dataset) else open_dataset(data), chosen)
     workshop = Workshop(folder, chosen, progress)
     with workshop.claimed():
@@ -87,9 +96,21 @@ def _train_strength(
     fit(task, settings, workshop, state_file_for(workshop.scratch, task.name, recipe), recipe)
 
 
+def _train_materials(
+    pictures: LabelledPictures, settings: SegmenterSettings, workshop: Workshop
+) -> None:
+    with workshop.claimed():
+        state_file = workshop.scratch / "materials.safetensors"
+        recipe = recipe_of(settings, without=("steps",), data=pictures.digest)
+        refuse_another_run(state_file, workshop.folder / SEGMENTER_FILE, recipe)
+        task = SegmenterTask(pictures, settings, workshop.folder if state_file.exists() else None)
+        _record(workshop, "materials", settings)
+        fit(task, settings, workshop, state_file, recipe)
+
+
 def _settings(
     model: str, preset: str, changes: Mapping[str, Any]
-) -> EmissionSettings | StrengthSettings:
+) -> EmissionSettings | StrengthSettings | SegmenterSettings:
     if preset not in PRESETS:
         raise GlowkitError(f"preset must be one of {', '.join(PRESETS)}, not {preset!r}")
     if model == "emission":
@@ -97,7 +118,9 @@ def _settings(
     if model == "strength":
         base = EmissionSettings.check(PRESETS[preset]).for_strength().model_dump()
         return StrengthSettings.check(layered(base, changes))
-    raise GlowkitError(f"model must be emission or strength, not {model!r}")
+    if model == "materials":
+        return SegmenterSettings.check(layered(MATERIAL_PRESETS[preset], changes))
+    raise GlowkitError(f"model must be emission, strength or materials, not {model!r}")
 
 
 def _checkpoint_folder(out: str | Path) -> Path:
@@ -106,7 +129,8 @@ def _checkpoint_folder(out: str | Path) -> Path:
         raise GlowkitError("a checkpoint is written to a local or shared folder, not to a URL")
     folder = Path(location)
     if not any(folder.glob(_SETTINGS_FILE.format("*"))):
-        for name in (VAE_FOLDER, DINO_FOLDER, PATCH_AUTOENCODER_FILE, STRENGTH_FILE, UNET_FILE):
+        weights = (PATCH_AUTOENCODER_FILE, STRENGTH_FILE, UNET_FILE, SEGMENTER_FILE)
+        for name in (VAE_FOLDER, DINO_FOLDER, SAM_FOLDER, *weights):
             if (folder / name).exists():
                 raise GlowkitError(f"{folder} is not a glowkit checkpoint, yet it holds {name}")
     return folder

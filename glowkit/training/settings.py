@@ -54,10 +54,13 @@ class Machine(Settings):
     parallel: Literal["ddp", "fsdp"] = "ddp"
 
 
-class Run(Machine):
+class DataChoice(Machine):
     seed: NonNegativeInt = 0
     split: Literal["train", "all"] = "train"
     resolution: Resolution = 512
+
+
+class Run(DataChoice):
     dino: str | None = "facebook/dinov2-giant"  # None: a miniature with random weights.
     references: References = References()
 

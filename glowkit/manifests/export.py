@@ -1,0 +1,57 @@
+"""`glowkit.export`: a dataset as files that other tools read."""
+
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from PIL import Image
+
+from glowkit.errors import GlowkitError
+from glowkit.geometry.shading import studio_picture
+from glowkit.manifests import files
+from glowkit.manifests.dataset import Asset, Dataset, open_dataset
+from glowkit.manifests.derived_labels import derived_labels
+from glowkit.manifests.labels import BACKGROUND, IGNORE
+from glowkit.manifests.mio_folder import PICTURE_FOLDER, SPLIT_FOLDERS, Pair
+
+# In the place of a metaclass, which a dataset's assets do not have.
+_CATEGORY = "objects"
+_CREDITS = ["asset_id", "split", "title", "author", "license", "url"]
+
+
+def export(data: Dataset | str | Path, out: str | Path, format: Literal["mio"] = "mio") -> int:
+    """Writes the new folder `out`, whole or not at all, and returns its number of pictures."""
+    if format != "mio":
+        raise GlowkitError(f"format must be mio, not {format!r}")
+    if files.is_url(location := files.absolute(out)):
+        raise GlowkitError("an export is written to a local or shared folder, not to a URL")
+    folder = Path(location).resolve()
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise GlowkitError(f"{out} is not an empty folder: name a new one")
+    dataset = data if isinstance(data, Dataset) else open_dataset(data)
+    with files.staged(folder) as partial:
+        count = sum(_write_mio_views(asset, partial) for asset in dataset.values())
+        if not count:
+            raise GlowkitError(
+                f"{dataset.folder} has no accepted asset whose material names or metallic maps "
+                "tell a class"
+            )
+        dataset.records.select(_CREDITS).to_pandas().to_csv(partial / "credits.csv", index=False)
+    return count
+
+
+def _write_mio_views(asset: Asset, folder: Path) -> int:
+    pictures = folder / SPLIT_FOLDERS[asset.split] / _CATEGORY / PICTURE_FOLDER
+    count = 0
+    for name, view in asset.views.items():
+        metallic = view.metallic_roughness[..., 0]
+        labels = derived_labels(asset.material_names, view.material_id, metallic)
+        if np.isin(labels, [BACKGROUND, IGNORE]).all():
+            continue
+        pair = Pair(pictures / f"{asset.asset_id}_{name}.png")
+        picture = studio_picture(view.albedo, view.normal, view.mask, view.camera)
+        for path, levels in ((pair.picture, np.rint(picture * 255)), (pair.labels, labels)):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(levels.astype(np.uint8)).save(path)
+        count += 1
+    return count

@@ -1,0 +1,98 @@
+"""Material classes, and the table of the MIO dataset (MaterialSeg3D, section 4).
+
+In a label image 0 is the background, and class i of a table is i + 1.
+"""
+
+from colorsys import hsv_to_rgb
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from glowkit.errors import GlowkitError
+from glowkit.geometry.arrays import Flags, Floats, Integers
+from glowkit.settings import Settings
+
+BACKGROUND, IGNORE = 0, 255
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class MaterialClass(Settings):
+    name: str
+    metallic: Share
+    roughness: Share
+
+
+class LabelTable(Settings):
+    classes: tuple[MaterialClass, ...] = Field(min_length=1, max_length=IGNORE - 1)
+    metaclasses: dict[str, tuple[str, ...]] = Field(default_factory=dict)  # their classes' names
+
+    @property
+    def names(self) -> list[str]:
+        return [each.name for each in self.classes]
+
+    @property
+    def values(self) -> Floats:
+        """(classes, 2): metallic, then roughness."""
+        return np.array([[each.metallic, each.roughness] for each in self.classes], np.float32)
+
+    def label(self, name: str) -> int:
+        return self.names.index(name) + 1
+
+    def allowed(self, metaclass: str | None) -> Flags:
+        """(classes,): those that an object of this kind may be made of."""
+        if metaclass is None:
+            return np.ones(len(self.classes), bool)
+        if not self.metaclasses:
+            raise GlowkitError("a metaclass needs a checkpoint that was trained on a MIO folder")
+        if metaclass not in self.metaclasses:
+            raise GlowkitError(
+                f"metaclass must be one of {', '.join(self.metaclasses)}, not {metaclass!r}"
+            )
+        return np.isin(self.names, self.metaclasses[metaclass])
+
+    def nearest(self, metallic_roughness: Floats) -> Integers:
+        """(..., 2) values to the (...) labels of the classes most like them."""
+        values = self.values
+        return (np.square(values).sum(axis=1) / 2 - metallic_roughness @ values.T).argmin(-1) + 1
+
+
+def label_colours() -> Floats:
+    """(256, 3) sRGB, to show label images with: the background black, and ignored pixels grey."""
+    golden = (5**0.5 - 1) / 2
+    tones = (0.85, 0.95), (0.45, 1.0), (0.9, 0.6)
+    classes = [hsv_to_rgb(index * golden % 1, *tones[index % 3]) for index in range(IGNORE - 1)]
+    return np.array([(0, 0, 0), *classes, (0.5, 0.5, 0.5)], np.float32)
+
+
+# In 255ths, and in the order of MIO's ids. Glass has the value that MaterialSeg3D exports.
+_MIO_ROUGHNESS = {
+    "rubber": 150.53,
+    "metal": 62.71,
+    "paint": 129.12,
+    "glass": 20,
+    "leather": 74.36,
+    "wood": 195.44,
+    "fabric": 96.56,
+    "plastic": 46.78,
+    "brick": 123.61,
+    "concrete": 134.92,
+    "clay": 153.42,
+    "porcelain": 16.59,
+    "flower": 132.10,
+    "leaf": 117.79,
+}
+MIO = LabelTable(
+    classes=tuple(
+        MaterialClass(name=name, metallic=float(name == "metal"), roughness=roughness / 255)
+        for name, roughness in _MIO_ROUGHNESS.items()
+    ),
+    metaclasses={
+        "car": ("rubber", "metal", "paint", "glass", "leather"),
+        "furniture": ("rubber", "metal", "leather", "wood", "fabric", "plastic"),
+        "building": ("metal", "glass", "wood", "brick", "concrete", "clay"),
+        "instrument": ("rubber", "metal", "leather", "wood", "plastic"),
+        "plant": ("wood", "clay", "porcelain", "flower", "leaf"),
+    },
+)

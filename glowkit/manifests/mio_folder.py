@@ -1,0 +1,80 @@
+"""The layout of the MIO dataset, and its two encodings of labels."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from PIL import Image
+
+from glowkit.errors import GlowkitError
+from glowkit.geometry.arrays import Integers
+from glowkit.manifests.labels import IGNORE, MIO
+
+Encoding = Literal["current", "old"]
+
+SPLIT_FOLDERS = {"train": "train", "validation": "val", "test": "test"}
+PICTURE_FOLDER, LABEL_FOLDER, LABEL_ENDING = "Image", "GT", "_222.png"
+# The label of each stored id. The last id is "other", which has no values to learn.
+_LABELS = {
+    "current": [*range(15), IGNORE],
+    "old": [0, 1, 2, 2, 2, 3, 4, 5, 6, 6, 7, 7, *range(8, 15), IGNORE],
+}
+
+
+@dataclass(frozen=True)
+class Pair:
+    picture: Path
+
+    @property
+    def labels(self) -> Path:
+        return self.picture.parents[1] / LABEL_FOLDER / (self.picture.stem + LABEL_ENDING)
+
+    @property
+    def metaclass(self) -> str:
+        return self.picture.parents[1].name.lower().removesuffix("s")
+
+    def stored_ids(self) -> Integers:
+        try:
+            with Image.open(self.labels, formats=["PNG"]) as image:
+                ids = np.atleast_3d(np.asarray(image))[..., :3]
+        except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise GlowkitError(f"cannot read the labels {self.labels}: {cause}") from error
+        is_id = (ids < len(_LABELS["old"])) | (ids == IGNORE)
+        if not is_id.all() or (ids != ids[..., :1]).any():
+            raise GlowkitError(f"{self.labels} must hold MIO's ids (0 to 19, or 255), not colours")
+        return ids[..., 0].astype(np.uint8)
+
+
+def is_mio_folder(folder: Path) -> bool:
+    return any(folder.glob(f"*/*/{PICTURE_FOLDER}"))
+
+
+def find_pairs(folder: Path, split: str) -> list[Pair]:
+    found = (folder / SPLIT_FOLDERS[split]).glob(f"*/{PICTURE_FOLDER}/[!.]*")
+    return [Pair(it) for it in sorted(found) if it.suffix.lower() in (".png", ".jpg", ".jpeg")]
+
+
+def label_lookup(encoding: Encoding) -> Integers:
+    """(256,): the label of each stored id."""
+    labels = _LABELS[encoding]
+    return np.array(labels + [IGNORE] * (256 - len(labels)), np.uint8)
+
+
+def guess_encoding(pairs: list[Pair], id_counts: Integers) -> Encoding:
+    """From (pairs, 256) counts of pixels. Cars and furniture use no id that only the old one has,
+    so there it is the encoding under which more pixels suit their metaclass.
+    """
+    if id_counts[:, len(_LABELS["current"]) : IGNORE].any():
+        return "old"
+    metaclasses = np.array([pair.metaclass for pair in pairs])
+
+    def suited(encoding: Encoding) -> int:
+        lookup = label_lookup(encoding)
+        return sum(
+            id_counts[metaclasses == name][:, np.isin(lookup, [*map(MIO.label, classes)])].sum()
+            for name, classes in MIO.metaclasses.items()
+        )
+
+    return "old" if suited("old") > suited("current") else "current"

@@ -1,0 +1,57 @@
+"""The material segmenter's front door: a picture in, its pixels' classes out."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from glowkit.errors import GlowkitError
+from glowkit.geometry.arrays import Floats
+from glowkit.manifests.labels import LabelTable
+from glowkit.models.checkpoints import load_network
+from glowkit.models.config import SegmenterConfig
+from glowkit.models.devices import chosen_device
+from glowkit.models.pictures import channels_first, channels_last, resampled
+from glowkit.models.sam import SAM_FOLDER, load_sam
+from glowkit.models.segmenter_network import SEGMENTER_FILE, SegmenterHead, SegmenterNetwork
+
+
+@dataclass(frozen=True)
+class Segmenter:
+    network: SegmenterNetwork
+
+    @classmethod
+    def from_pretrained(cls, folder: str | Path, device: str | None = None) -> Self:
+        """From the folder that `glowkit train materials` wrote. `device` defaults to a GPU."""
+        folder = Path(folder).expanduser().absolute()
+        for name in (SEGMENTER_FILE, SAM_FOLDER):
+            if not (folder / name).exists():
+                raise GlowkitError(
+                    f"{folder} is not a material segmenter's checkpoint: it has no {name}, "
+                    "which `glowkit train materials` writes"
+                )
+        place = chosen_device(device)
+        head = load_network(folder / SEGMENTER_FILE, SegmenterHead, SegmenterConfig)
+        return cls(SegmenterNetwork(load_sam(folder / SAM_FOLDER), head).to(place))
+
+    @property
+    def labels(self) -> LabelTable:
+        return self.network.config.labels
+
+    @property
+    def resolution(self) -> int:
+        return self.network.config.resolution
+
+    def network_input(self, picture: Floats) -> Tensor:
+        return resampled(channels_first(picture).to(self.network.sam.device), self.resolution)
+
+    @torch.no_grad()
+    def probabilities(self, picture: Floats, side: int, metaclass: str | None = None) -> Floats:
+        """A square sRGB picture to (side, side, classes), supposing each pixel is on the object."""
+        inputs = self.network_input(picture)[None]
+        with torch.autocast(inputs.device.type, torch.float16, enabled=inputs.is_cuda):
+            logits = self.network(inputs, side)[0, 1:]
+        logits[torch.from_numpy(~self.labels.allowed(metaclass))] = -torch.inf
+        return channels_last(logits.softmax(dim=0))

@@ -1,0 +1,55 @@
+"""MaterialSeg3D's network: SAM's image encoder under a UperNet head."""
+
+from typing import Any
+
+from torch import Tensor, nn
+from torch.nn.functional import interpolate
+from transformers import UperNetConfig
+from transformers.models.upernet.modeling_upernet import UperNetConvModule, UperNetHead
+
+from glowkit.models.config import SegmenterConfig
+from glowkit.models.pictures import standardised
+
+SEGMENTER_FILE = "segmenter.safetensors"
+_NORM_GROUPS = 8
+
+
+class SegmenterHead(nn.Module):
+    def __init__(self, config: SegmenterConfig) -> None:
+        super().__init__()
+        self.config = config
+        inner, width = config.sam_width, config.width
+        # A ViT has one scale. These make four of it, as in ViTDet.
+        self.scales = nn.ModuleList(
+            [
+                nn.ConvTranspose2d(inner, width, 4, stride=4),
+                nn.ConvTranspose2d(inner, width, 2, stride=2),
+                nn.Conv2d(inner, width, 1),
+                nn.Conv2d(inner, width, 2, stride=2),
+            ]
+        )
+        self.norms = nn.ModuleList(nn.LayerNorm(inner) for _ in self.scales)
+        shape: dict[str, Any] = {"hidden_size": width, "num_labels": len(config.labels.classes) + 1}
+        self.upernet = UperNetHead(UperNetConfig(**shape), [width] * len(self.scales))
+        for module in list(self.upernet.modules()):
+            if isinstance(module, UperNetConvModule):
+                # Batch norm would tie the result to how a batch is shared between devices.
+                module.add_module("batch_norm", nn.GroupNorm(_NORM_GROUPS, width))
+
+    def forward(self, tokens: list[Tensor]) -> Tensor:
+        """Four (count, row, column, sam_width) grids, from shallow to deep, to logits."""
+        levels = zip(self.scales, self.norms, tokens, strict=True)
+        return self.upernet([scale(norm(grid).movedim(3, 1)) for scale, norm, grid in levels])
+
+
+class SegmenterNetwork(nn.Module):
+    def __init__(self, sam: Any, head: SegmenterHead) -> None:
+        super().__init__()
+        self.sam, self.head, self.config = sam, head, head.config
+
+    def forward(self, pictures: Tensor, side: int) -> Tensor:
+        """(count, 3, resolution, resolution) in [0, 1] to (count, 1 + classes, side, side)."""
+        states = self.sam(standardised(pictures), output_hidden_states=True).hidden_states
+        blocks = len(states) - 1
+        logits = self.head([states[blocks * quarter // 4] for quarter in (1, 2, 3, 4)])
+        return interpolate(logits.float(), side, mode="bilinear")

@@ -1,0 +1,130 @@
+"""The segmenter's two kinds of data: a curated dataset, and a MIO folder."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from glowkit.errors import GlowkitError
+from glowkit.formats.pictures import load_picture
+from glowkit.geometry.arrays import Floats, Integers
+from glowkit.geometry.cameras import VIEWS
+from glowkit.geometry.shading import studio_picture
+from glowkit.manifests import files, mio_folder
+from glowkit.manifests.dataset import Dataset, open_dataset
+from glowkit.manifests.labels import BACKGROUND, MIO, LabelTable
+from glowkit.manifests.schemas import DESCRIPTION_FILE
+from glowkit.manifests.view import View
+from glowkit.training.assets import TrainingAssets
+from glowkit.training.material_settings import SegmenterSettings
+from glowkit.training.prototypes import fit_prototypes
+
+_VALIDATION_PICTURES = 160
+# Curation's default. Views of this size are enlarged for the network in use as well.
+_ENOUGH_RESOLUTION = 512
+
+
+class LabelledPictures(ABC):
+    labels: LabelTable
+    training: Sequence[Any]  # what `read` takes
+    validation: Sequence[Any]
+    validation_name: str
+    counts: Integers  # (training pictures, classes), of pixels
+    digest: str
+
+    @abstractmethod
+    def read(self, item: Any) -> tuple[Floats, Integers]:
+        """A (height, width, 3) sRGB picture, and its labels, perhaps at another scale."""
+
+
+def open_pictures(data: Dataset | str | Path, settings: SegmenterSettings) -> LabelledPictures:
+    if isinstance(data, Dataset):
+        return DatasetPictures(data, settings)
+    location = files.absolute(data)
+    if files.is_url(location) or Path(location, DESCRIPTION_FILE).exists():
+        return DatasetPictures(open_dataset(location), settings)
+    if not mio_folder.is_mio_folder(Path(location)):
+        raise GlowkitError(
+            f"{location} is neither a glowkit dataset nor a MIO folder: it has no "
+            f"{DESCRIPTION_FILE}, and no train/METACLASS/{mio_folder.PICTURE_FOLDER}"
+        )
+    return MioPictures(Path(location), settings)
+
+
+class DatasetPictures(LabelledPictures):
+    """Each pixel's class is the prototype nearest to its true metallic and roughness."""
+
+    def __init__(self, dataset: Dataset, settings: SegmenterSettings) -> None:
+        needed = {"resolution": min(settings.resolution, _ENOUGH_RESOLUTION)}
+        assets = TrainingAssets(dataset, settings.model_copy(update=needed), must_glow=False)
+        self._dataset = dataset
+        self.labels = fit_prototypes(assets, settings.prototypes)
+        self.training = [(id_, view) for id_ in assets.ids for view in VIEWS]
+        held_out = assets.for_validation(_VALIDATION_PICTURES // len(VIEWS))
+        self.validation = [(asset.asset_id, view) for asset in held_out for view in VIEWS]
+        self.validation_name, self.digest = assets.validation_name, assets.digest
+        self.counts = np.concatenate(_each(self._counts_of, assets.ids))
+
+    def read(self, item: tuple[str, str]) -> tuple[Floats, Integers]:
+        view = self._dataset[item[0]].views[item[1]]
+        picture = studio_picture(view.albedo, view.normal, view.mask, view.camera)
+        return picture, self._labels_of(view)
+
+    def _labels_of(self, view: View) -> Integers:
+        return np.where(view.mask > 0, self.labels.nearest(view.metallic_roughness), BACKGROUND)
+
+    def _counts_of(self, asset_id: str) -> Integers:
+        views = self._dataset[asset_id].views
+        return np.stack([_tally(self._labels_of(views[name]), self.labels) for name in VIEWS])
+
+
+class MioPictures(LabelledPictures):
+    labels = MIO
+
+    def __init__(self, folder: Path, settings: SegmenterSettings) -> None:
+        is_all = settings.split == "all"
+        splits = mio_folder.SPLIT_FOLDERS if is_all else ["train"]
+        pairs = [pair for split in splits for pair in mio_folder.find_pairs(folder, split)]
+        if not pairs:
+            raise GlowkitError(
+                f"the train split of {folder} is empty: train on every split with --set split=all"
+            )
+        held_out = [] if is_all else mio_folder.find_pairs(folder, "validation")
+        self.validation_name = "validation" if held_out else "training_assets"
+        held_out = held_out or pairs
+        self.training = pairs
+        self.validation = held_out[:: -(-len(held_out) // _VALIDATION_PICTURES)]
+
+        id_counts = np.stack(_each(_id_counts, [*pairs, *self.validation]))[: len(pairs)]
+        encoding = settings.mio_encoding or mio_folder.guess_encoding(pairs, id_counts)
+        self._lookup = mio_folder.label_lookup(encoding)
+        self.counts = id_counts @ (self._lookup[:, None] == np.arange(len(MIO.classes)) + 1)
+        if not self.counts.any():
+            raise GlowkitError(f"the labels in {folder} hold none of MIO's 14 classes")
+        self.digest = hashlib.sha256(self.counts.tobytes()).hexdigest()[:16]
+
+    def read(self, item: mio_folder.Pair) -> tuple[Floats, Integers]:
+        picture, labels = load_picture(item.picture), self._lookup[item.stored_ids()]
+        (height, width), (rows, columns) = picture.shape[:2], labels.shape
+        if abs(height * columns / (width * rows) - 1) > 0.02:
+            raise GlowkitError(f"{item.labels} is not the shape of {item.picture}")
+        colour, alpha = picture[..., :3], picture[..., 3:]
+        return colour * alpha + (1 - alpha), labels
+
+
+def _id_counts(pair: mio_folder.Pair) -> Integers:
+    return np.bincount(pair.stored_ids().ravel(), minlength=256)
+
+
+def _tally(labels: Integers, table: LabelTable) -> Integers:
+    return np.bincount(labels.ravel(), minlength=len(table.classes) + 1)[1:]
+
+
+def _each(read: Callable[[Any], Integers], items: Sequence[Any]) -> list[Integers]:
+    # Image decoders release the interpreter's lock.
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(read, items))
