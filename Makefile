@@ -18,7 +18,8 @@ endif
 DATA ?= $(firstword $(wildcard out/dataset) out/sample-dataset)
 MODEL ?= emission
 PRESET ?= $(if $(filter out/sample-dataset,$(DATA)),tiny,small)
-CHECKPOINT ?= $(if $(filter command line,$(origin OUT)),$(OUT),out/emissiongen-$(PRESET))
+CHECKPOINT_NAME := $(if $(filter materials,$(MODEL)),segmenter,emissiongen)
+CHECKPOINT ?= $(if $(filter command line,$(origin OUT)),$(OUT),out/$(CHECKPOINT_NAME)-$(PRESET))
 DEMO_ASSET := out/demo/samples/0002-crate-seed0.glb
 
 .PHONY: install curate submit train demo test lint bench
@@ -58,6 +59,10 @@ demo: $(VENV)/.curation $(VENV)/.model
 	$(BIN)/python examples/save_reference.py out/demo/dataset $(DEMO_ASSET) out/demo/reference.png
 	$(BIN)/glowkit texture $(DEMO_ASSET) out/demo/reference.png \
 		--checkpoint out/demo/emissiongen --out out/demo/textured.glb
+	$(BIN)/glowkit train materials --data out/demo/dataset --out out/demo/segmenter \
+		--preset tiny --set split=all --set steps=400
+	$(BIN)/glowkit materials $(DEMO_ASSET) --checkpoint out/demo/segmenter \
+		--out out/demo/materials.glb
 
 lint: $(VENV)/.everything
 	$(BIN)/ruff check .

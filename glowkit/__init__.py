@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from glowkit.errors import GlowkitError
 
 if TYPE_CHECKING:
+    from glowkit.inference.material_pipeline import MaterialPipeline, materials
     from glowkit.inference.pipeline import TexturePipeline, texture
     from glowkit.manifests.dataset import open_dataset
     from glowkit.manifests.export import export
@@ -16,9 +17,11 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "GlowkitError",
+    "MaterialPipeline",
     "TexturePipeline",
     "curate",
     "export",
+    "materials",
     "open_dataset",
     "texture",
     "train",
@@ -28,9 +31,11 @@ __all__ = [
 _BASE, _MODEL = "glowkit again", "glowkit with its `model` extra"
 # Loaded on first use, so that reading a dataset never imports Ray and `--help` stays quick.
 _HOMES = {
+    "MaterialPipeline": ("glowkit.inference.material_pipeline", _MODEL),
     "TexturePipeline": ("glowkit.inference.pipeline", _MODEL),
     "curate": ("glowkit.pipeline.run", "glowkit with its `curate` extra, on Python 3.11"),
     "export": ("glowkit.manifests.export", _BASE),
+    "materials": ("glowkit.inference.material_pipeline", _MODEL),
     "open_dataset": ("glowkit.manifests.dataset", _BASE),
     "texture": ("glowkit.inference.pipeline", _MODEL),
     "train": ("glowkit.training.run", _MODEL),

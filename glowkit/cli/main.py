@@ -7,6 +7,7 @@ import typer
 
 import glowkit
 from glowkit.cli.errors import errors_as_one_line
+from glowkit.cli.materials import materials
 from glowkit.cli.texture import texture
 from glowkit.curation_stages.verdicts import Stage
 
@@ -118,3 +119,4 @@ def export(
 
 
 app.command()(texture)
+app.command()(materials)

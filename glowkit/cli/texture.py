@@ -34,6 +34,10 @@ def texture(
         str | None,
         typer.Option(metavar="NAME", help="Add metallic and roughness from Hunyuan3D Paint."),
     ] = None,
+    materials: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Or from what `glowkit train materials` wrote."),
+    ] = None,
     seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**63 - 1)] = 0,
     device: Annotated[
         str | None, typer.Option(metavar="NAME", help="Such as cpu or cuda:1. A GPU by default.")
@@ -55,13 +59,28 @@ def texture(
         settings = TextureSettings.load(config, overrides or ())
         if image is not None:
             textured = texture_one(
-                mesh, image, checkpoint, out, settings, paint=paint, seed=seed, device=device
+                mesh,
+                image,
+                checkpoint,
+                out,
+                settings,
+                paint=paint,
+                materials=materials,
+                seed=seed,
+                device=device,
             )
             typer.echo(_summary(textured, out))
             return
         done = failed = 0
         for job, outcome in texture_folder(
-            mesh, checkpoint, out, settings, paint=paint, seed=seed, device=device
+            mesh,
+            checkpoint,
+            out,
+            settings,
+            paint=paint,
+            materials=materials,
+            seed=seed,
+            device=device,
         ):
             if isinstance(outcome, glowkit.GlowkitError):
                 failed += 1

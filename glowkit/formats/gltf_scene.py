@@ -84,12 +84,12 @@ class Scene:
                 target.pop(attribute, None)
         return scene
 
-    def _material(self, primitive: Json) -> Json:
+    def material_of(self, primitive: Json) -> Json:
         return self.tree["materials"][primitive["material"]] if "material" in primitive else {}
 
     def _is_surface(self, primitive: Json) -> bool:
         """Not points or lines, nor a wholly clear helper such as a collision shape."""
-        material = self._material(primitive)
+        material = self.material_of(primitive)
         alpha = material.get("pbrMetallicRoughness", {}).get("baseColorFactor", [1] * 4)[3]
         is_clear = alpha == 0 and material.get("alphaMode", "OPAQUE") != "OPAQUE"
         is_drawn = primitive["mode"] == TRIANGLES and len(primitive["indices"]) > 0
@@ -106,7 +106,7 @@ class Scene:
         return Mesh(
             vertices,
             attributes.get("NORMAL", np.zeros_like(vertices)),
-            _transformed_uv(uv, self._material(primitive)),
+            _material_uv(uv, self.material_of(primitive)),
             faces,
             np.full(len(faces), primitive.get("material", -1)),
         )
@@ -156,12 +156,17 @@ def _skinned(part: Mesh, primitive: Json, skin: Json, matrices: Floats) -> Mesh:
     )
 
 
-def _transformed_uv(uv: Floats, material: Json) -> Floats:
+def _material_uv(uv: Floats, material: Json) -> Floats:
     """Quantised files keep the true scale of their UVs in the texture transform."""
     slots = sorted(texture_slots([material]), key=lambda each: each[1] != "baseColorTexture")
     uses = (owner[slot] for owner, slot in slots)
     first: Json = next((use for use in uses if not use.get("texCoord")), {})
-    if not (transform := extension(first, "KHR_texture_transform")):
+    return transformed_uv(uv, first)
+
+
+def transformed_uv(uv: Floats, use: Json) -> Floats:
+    """As a material's texture slot reads them."""
+    if not (transform := extension(use, "KHR_texture_transform")):
         return uv
     cos, sin = np.cos(transform.get("rotation", 0)), np.sin(transform.get("rotation", 0))
     turned = uv * transform.get("scale", [1, 1]) @ np.array([[cos, -sin], [sin, cos]])

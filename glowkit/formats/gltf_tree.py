@@ -43,6 +43,8 @@ def read_tree(document: GltfDocument, asset: AssetFile) -> Json:
             sampler.update({key: accessors.floats(sampler[key]) for key in ("input", "output")})
     for image in document.items("images"):
         uri, view = image.pop("uri", None), image.pop("bufferView", None)
+        if uri and not uri.startswith("data:"):
+            image.setdefault("name", uri)
         image["data"] = read_uri(asset, uri) if uri else bytes(accessors.view(view))
     _expand_instances(document, accessors)
 

@@ -16,6 +16,8 @@ from glowkit.formats.gltf_scene import Scene
 from glowkit.formats.gltf_tree import append, compacted, read_tree
 from glowkit.formats.obj_geometry import obj_objects
 from glowkit.formats.obj_staging import read_obj
+from glowkit.formats.side_materials import add_side_materials
+from glowkit.geometry.colour import srgb_to_linear
 from glowkit.geometry.normalisation import has_area
 from glowkit.settings import Settings
 
@@ -32,8 +34,11 @@ class MeshLimits(Settings):
             raise AssetError("too_large", f"{amount:,} is over limits.{limit} = {most:,}")
 
 
-def load_scene(path: Path, limits: MeshLimits | None = None) -> Scene:
-    """Side files are read from the mesh's folder and below it, and nowhere else."""
+def load_scene(path: Path, limits: MeshLimits | None = None, side_materials: bool = False) -> Scene:
+    """Side files are read from the mesh's folder and below it, and nowhere else.
+
+    Those that hold the materials of an OBJ or PLY are read only with `side_materials`.
+    """
     asset, limits = AssetFile(path, path.parent), limits or MeshLimits()
     try:
         if not path.is_file():
@@ -42,7 +47,10 @@ def load_scene(path: Path, limits: MeshLimits | None = None) -> Scene:
             raise AssetError("unsupported_format", "it must be GLB, glTF, OBJ, PLY or STL")
         limits.enforce("file_bytes", path.stat().st_size)
         with malformed_is_unreadable(), np.errstate(invalid="ignore", over="ignore"):
-            scene = Scene(_READERS[asset.suffix](asset, limits))
+            tree = _READERS[asset.suffix](asset, limits)
+            if side_materials and asset.suffix not in GLTF_SUFFIXES:
+                add_side_materials(tree, asset)
+            scene = Scene(tree)
         limits.enforce("triangles", len(scene.mesh.faces))
         if not has_area(scene.mesh.triangles).any():
             raise AssetError("unreadable", "none of its triangles has any area")
@@ -88,6 +96,8 @@ def _read_ply_or_stl(asset: AssetFile, limits: MeshLimits) -> Json:
             attributes["NORMAL"] = normals
         if (uv := getattr(part.visual, "uv", None)) is not None:
             attributes["TEXCOORD_0"] = uv * (1, -1) + (0, 1)
+        if part.visual.kind in ("vertex", "face"):
+            attributes["COLOR_0"] = srgb_to_linear(part.visual.vertex_colors[:, :3] / 255)
         if len(indices := np.asarray(part.faces).ravel()):
             name = asset.path.stem if len(loaded.geometry) == 1 else name
             objects[name] = {"": compacted({"attributes": attributes, "indices": indices})}

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from glowkit.errors import AssetError
 from glowkit.formats.gltf_document import Json
+from glowkit.geometry.colour import srgb_to_linear
 from glowkit.geometry.polygons import triangulate
 from glowkit.geometry.topology import distinct_rows
 
@@ -30,12 +31,15 @@ def obj_objects(text: bytes) -> dict[str, dict[str, Json]]:
     """For each object or group, the primitive of each of its materials, by name."""
     rows: dict[bytes, list[list[bytes]]] = {keyword: [] for keyword in _WIDTHS}
     groups: dict[tuple[str, str], _Polygons] = defaultdict(_Polygons)
+    colours: list[list[bytes]] = []
     name = material = ""
     for line in text.replace(b"\\\n", b" ").splitlines():
         keyword, *words = line.partition(b"#")[0].split() or [b""]
         if keyword in rows:
             # A UV may have one number, and a vertex may have a colour after its three.
             rows[keyword].append([*words, b"0"][: _WIDTHS[keyword]])
+            if keyword == b"v" and len(words) >= 6:
+                colours.append(words[3:6])
         elif keyword == b"f" and len(words) >= 3:
             polygons = groups[name, material]
             polygons.corners += words
@@ -49,14 +53,21 @@ def obj_objects(text: bytes) -> dict[str, dict[str, Json]]:
     objects: dict[str, dict[str, Json]] = defaultdict(dict)
     try:
         tables = [np.array(rows[key], float).reshape(-1, width) for key, width in _WIDTHS.items()]
+        tints = _linear_colours(colours) if len(colours) == len(tables[0]) else None
         for (name, material), polygons in groups.items():
-            objects[name][material] = _primitive(polygons, tables)
+            objects[name][material] = _primitive(polygons, tables, tints)
     except (ValueError, OverflowError) as error:
         raise AssetError("unreadable", f"it has a damaged number or line: {error}") from error
     return objects
 
 
-def _primitive(polygons: _Polygons, tables: list[NDArray]) -> Json:
+def _linear_colours(rows: list[list[bytes]]) -> NDArray:
+    """Some programs write them from 0 to 255."""
+    colours = np.array(rows, float).reshape(-1, 3)
+    return srgb_to_linear(colours / 255 if colours.max(initial=0) > 1.5 else colours)
+
+
+def _primitive(polygons: _Polygons, tables: list[NDArray], colours: NDArray | None) -> Json:
     fields = (each or 0 for corner in polygons.corners for each in (corner + b"//").split(b"/")[:3])
     indices = np.fromiter(map(int, fields), np.int64).reshape(-1, 3)
     row_counts = np.repeat(polygons.row_counts, polygons.sizes, axis=0)
@@ -70,5 +81,7 @@ def _primitive(polygons: _Polygons, tables: list[NDArray]) -> Json:
     attributes = {names[kind]: tables[kind][indices[first, kind]] for kind in np.flatnonzero(known)}
     if known[1]:
         attributes["TEXCOORD_0"] = attributes["TEXCOORD_0"] * (1, -1) + (0, 1)
+    if colours is not None:
+        attributes["COLOR_0"] = colours[indices[first, 0]]
     corners = triangulate(tables[0][indices[:, 0]], np.array(polygons.sizes))
     return {"attributes": attributes, "indices": vertices[corners].ravel()}

@@ -11,7 +11,7 @@ from glowkit.geometry.normalisation import OUT_OF_REACH
 
 _LIBRARY = re.compile(rb"^[ \t]*mtllib[ \t]+(.*?)[ \t]*$", re.MULTILINE)
 _NON_FINITE_VERTEX = re.compile(rb"\nv[ \t][^\n#nNiI]*(?i:nan|#?in[fd]|#qnan).*")
-_TEXTURE = re.compile(
+TEXTURE_STATEMENT = re.compile(
     rb"^[ \t]*(?P<slot>map_\w+|bump|norm|disp|refl)"
     # Options such as "-bm 0.5", "-s 1 1 1" and "-clamp on" come before the path.
     rb"(?P<options>(?:[ \t]+-\w+(?:[ \t]+(?:[-+.\d][-+.\de]*|on|off|sphere|[rgbmlz])(?=[ \t]))+)*)"
@@ -28,7 +28,7 @@ _SLOTS = {b"norm": b"bump"} | {
 def stage_obj(staging: Staging) -> tuple[Path, dict[Path, int]]:
     """Returns the file to import, and the RGBA channel of each texture that is to give only one."""
     geometry = read_obj(staging.asset.path)
-    libraries = _find_libraries(staging.asset, geometry)
+    libraries = find_libraries(staging.asset, geometry)
     staging.side_files += libraries or [None]
     channels = {}
     materials = []
@@ -42,7 +42,7 @@ def stage_obj(staging: Staging) -> tuple[Path, dict[Path, int]]:
             path = os.fsencode(link.relative_to(staging.folder))
             return _SLOTS.get(slot, slot) + statement["options"] + b" " + path
 
-        materials.append(_TEXTURE.sub(relink, _read_text(library)))
+        materials.append(TEXTURE_STATEMENT.sub(relink, read_text(library)))
     (staging.folder / "asset.mtl").write_bytes(b"\n".join(materials))
     geometry = _NON_FINITE_VERTEX.sub(b"\nv" + b" %g" % OUT_OF_REACH * 3, b"\n" + geometry)
     staged = staging.folder / "asset.obj"
@@ -52,12 +52,12 @@ def stage_obj(staging: Staging) -> tuple[Path, dict[Path, int]]:
 
 def read_obj(path: Path) -> bytes:
     """With plain line ends, and checked for a cut."""
-    geometry = _read_text(path)
+    geometry = read_text(path)
     _check_ending(geometry)
     return geometry
 
 
-def _read_text(path: Path) -> bytes:
+def read_text(path: Path) -> bytes:
     text = path.read_bytes().removeprefix(codecs.BOM_UTF8)
     return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
@@ -75,7 +75,7 @@ def _check_ending(geometry: bytes) -> None:
         raise AssetError("unreadable", "the OBJ is cut off in the middle of a mesh")
 
 
-def _find_libraries(asset: AssetFile, geometry: bytes) -> list[Path]:
+def find_libraries(asset: AssetFile, geometry: bytes) -> list[Path]:
     found: list[Path | None] = []
     for line in map(os.fsdecode, _LIBRARY.findall(geometry)):
         # By the format a space separates libraries, but it is far more often part of one name.

@@ -2,13 +2,15 @@
 
 import io
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageCms, ImageOps
 
 from glowkit.errors import GlowkitError
-from glowkit.geometry.arrays import Floats
+from glowkit.geometry.arrays import Floats, Integers
 
 PICTURE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".webp"})
 MOST_PIXELS = 120_000_000
@@ -18,26 +20,33 @@ LONGEST_SIDE = 2048
 
 def load_picture(path: Path) -> Floats:
     """(height, width, 4) float32 sRGB with straight alpha, upright, at most 2048 px a side."""
-    try:
-        with (
-            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
-            Image.open(path, formats=["PNG", "JPEG", "WEBP"]) as image,
-        ):
-            if image.width * image.height > MOST_PIXELS:
-                raise Image.DecompressionBombError
-            upright = _in_srgb(ImageOps.exif_transpose(image))
-    except Image.DecompressionBombError as error:
-        raise GlowkitError(f"the picture {path} has over {MOST_PIXELS:,} pixels") from error
-    except Image.UnidentifiedImageError as error:
-        raise GlowkitError(f"the picture {path} is not a PNG, JPEG or WebP file") from error
-    except (OSError, SyntaxError, ValueError, ImageCms.PyCMSError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise GlowkitError(f"cannot read the picture {path}: {cause}") from error
+    with _opened(path, f"the picture {path}") as image:
+        upright = _in_srgb(ImageOps.exif_transpose(image))
     upright.thumbnail((LONGEST_SIDE, LONGEST_SIDE), Image.Resampling.LANCZOS)
     picture = np.asarray(upright, np.float32) / 255
     if not picture[..., 3].any():
         raise GlowkitError(f"the picture {path} is wholly transparent")
     return picture
+
+
+def decode_texture(data: bytes, name: str) -> Integers:
+    """(height, width, 4) uint8, at most 2048 px a side. As in glTF, no metadata applies."""
+    with _opened(io.BytesIO(data), name) as image:
+        image.info.pop("icc_profile", None)
+        bands = _in_srgb(image).split()
+    # Band by band, because Pillow would blacken the colour under clear texels.
+    size = min(image.width, LONGEST_SIDE), min(image.height, LONGEST_SIDE)
+    return np.dstack([band.resize(size, Image.Resampling.BOX) for band in bands])
+
+
+def as_gltf_image(data: bytes, name: str) -> bytes:
+    """A PNG or JPEG as it is, and the other kinds that an OBJ may name as a PNG."""
+    with _opened(io.BytesIO(data), name, ("BMP", "TIFF", "TGA")) as image:
+        if image.format in ("PNG", "JPEG", "MPO"):
+            return data
+        stream = io.BytesIO()
+        _in_srgb(image).save(stream, "PNG")
+    return stream.getvalue()
 
 
 def to_image(values: Floats) -> Image.Image:
@@ -50,6 +59,27 @@ def encode_png(values: Floats) -> bytes:
     # Higher levels take several times as long to save a few percent.
     to_image(values).save(stream, "PNG", compress_level=3)
     return stream.getvalue()
+
+
+@contextmanager
+def _opened(
+    source: Path | io.BytesIO, name: str, other_formats: tuple[str, ...] = ()
+) -> Iterator[Image.Image]:
+    try:
+        with (
+            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+            Image.open(source, formats=["PNG", "JPEG", "WEBP", *other_formats]) as image,
+        ):
+            if image.width * image.height > MOST_PIXELS:
+                raise Image.DecompressionBombError
+            yield image
+    except Image.DecompressionBombError as error:
+        raise GlowkitError(f"{name} has over {MOST_PIXELS:,} pixels") from error
+    except Image.UnidentifiedImageError as error:
+        raise GlowkitError(f"{name} is not a PNG, JPEG or WebP file") from error
+    except (OSError, SyntaxError, ValueError, ImageCms.PyCMSError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise GlowkitError(f"cannot read {name}: {cause}") from error
 
 
 def _in_srgb(image: Image.Image) -> Image.Image:

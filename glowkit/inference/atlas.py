@@ -1,7 +1,9 @@
 """The texels that a UV layout uses, where each lies on the surface, and which are neighbours."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,7 +49,21 @@ class Atlas:
 
         self.cells: Integers = np.flatnonzero(faces >= 0)  # (texels,), row * resolution + column
         self.faces: Integers = faces[self.cells]
-        self.points = interpolate(surface.triangles, self.faces, weights.take(self.cells, axis=0))
+        self.weights: Floats = weights.take(self.cells, axis=0)  # of the faces' corners 1 and 2
+        self.points = interpolate(surface.triangles, self.faces, self.weights)
+
+    def texel_areas(self) -> Floats:
+        """(texels,): how much of the surface each stands for."""
+        return self.surface.areas[self.faces] / np.bincount(self.faces)[self.faces]
+
+    def thinned(self, texels: Integers) -> Self:
+        """With only these texels: one of each patch, in the patches' order."""
+        thin = copy(self)
+        vars(thin).pop("_nearest_texels", None)
+        for name in ("cells", "faces", "weights", "points"):
+            setattr(thin, name, getattr(self, name)[texels])
+        thin.patches = Patches(np.arange(len(texels)), self.patches.neighbours)
+        return thin
 
     def image(self, values: NDArray, padding: int | None = None) -> NDArray:
         """(resolution, resolution, ...). Unused texels copy the nearest island, for filtering

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from glowkit.errors import GlowkitError
+from glowkit.formats.gltf_looks import Look
 from glowkit.formats.gltf_scene import Scene
 from glowkit.formats.mesh_file import load_scene
 from glowkit.formats.pictures import load_picture
@@ -14,8 +15,10 @@ from glowkit.geometry.arrays import Floats
 from glowkit.geometry.cameras import Camera
 from glowkit.inference.glow_maps import bake_glow_maps
 from glowkit.inference.jobs import Job, find_jobs
+from glowkit.inference.material_pipeline import MaterialPipeline
+from glowkit.inference.outputs import check_output
 from glowkit.inference.settings import TextureSettings
-from glowkit.inference.textured import Textured, check_output
+from glowkit.inference.textured import SIDE_FILES, Textured
 from glowkit.inference.view_selection import choose_cameras
 from glowkit.inference.workpiece import Workpiece
 from glowkit.rendering.rasteriser import Raster
@@ -27,19 +30,37 @@ if TYPE_CHECKING:
 class TexturePipeline:
     """Holds the loaded models, for any number of meshes."""
 
-    def __init__(self, painter: "Painter", paint: "Painter | None" = None) -> None:
-        self._painter, self._paint = painter, paint
+    def __init__(
+        self,
+        painter: "Painter",
+        paint: "Painter | None" = None,
+        materials: MaterialPipeline | None = None,
+    ) -> None:
+        self._painter, self._paint, self._materials = painter, paint, materials
 
     @classmethod
     def from_pretrained(
-        cls, checkpoint: str | Path, *, paint: str | Path | None = None, device: str | None = None
+        cls,
+        checkpoint: str | Path,
+        *,
+        paint: str | Path | None = None,
+        materials: str | Path | None = None,
+        device: str | None = None,
     ) -> Self:
-        """`paint` names a Hunyuan3D Paint checkpoint, to add metallic and roughness maps."""
+        """Either `paint`, a Hunyuan3D Paint checkpoint, or `materials`, the material segmenter's,
+        adds metallic and roughness maps.
+        """
+        if paint and materials:
+            raise GlowkitError("paint and materials both give metallic and roughness: choose one")
         # torch takes seconds to import, and a bad input should be refused before that.
         from glowkit.models.painter import Painter
 
         painter = Painter.from_pretrained(checkpoint, device=device)
-        return cls(painter, Painter.from_paint(paint, device=device) if paint else None)
+        return cls(
+            painter,
+            Painter.from_paint(paint, device=device) if paint else None,
+            MaterialPipeline.from_pretrained(materials, device=device) if materials else None,
+        )
 
     def __call__(
         self,
@@ -53,6 +74,8 @@ class TexturePipeline:
         settings = settings or TextureSettings()
         picture = _checked(image) if isinstance(image, np.ndarray) else load_picture(Path(image))
         scene = mesh if isinstance(mesh, Scene) else load_scene(Path(mesh), settings.limits)
+        if self._materials:
+            self._materials.check(settings.materials)
         strength = settings.strength
         if strength is None:
             strength = self._painter.estimate_strength(picture)
@@ -70,6 +93,11 @@ class TexturePipeline:
             for raster, view in zip(rasters, views["metallic_roughness"], strict=True):
                 baker.add(raster, view)
             metallic_roughness = workpiece.atlas.image(baker.finish().values)
+        elif self._materials:
+            colour = Look.of_map(workpiece.atlas.corner_uv, albedo)
+            classes, _ = self._materials.classify(workpiece, colour, settings.materials, seed)
+            values = self._materials.segmenter.labels.values
+            metallic_roughness = workpiece.atlas.image(values[classes])
 
         record = {
             "seed": seed,
@@ -86,7 +114,7 @@ class TexturePipeline:
             outcome: Textured | GlowkitError
             try:
                 inputs = job.inputs()
-                check_output(job.out, *inputs)
+                check_output(job.out, SIDE_FILES.values(), *inputs)
                 outcome = self(*inputs, settings, seed=seed)
                 outcome.save(job.out)
             except GlowkitError as error:
@@ -102,14 +130,17 @@ def texture(
     settings: TextureSettings | None = None,
     *,
     paint: str | Path | None = None,
+    materials: str | Path | None = None,
     seed: int = 0,
     device: str | None = None,
 ) -> Textured:
     """Writes the GLB `out`, with its maps and a preview. Inputs are checked before models load."""
     settings = settings or TextureSettings()
-    check_output(Path(out), Path(mesh), Path(image))
+    check_output(Path(out), SIDE_FILES.values(), Path(mesh), Path(image))
     picture, scene = load_picture(Path(image)), load_scene(Path(mesh), settings.limits)
-    pipeline = TexturePipeline.from_pretrained(checkpoint, paint=paint, device=device)
+    pipeline = TexturePipeline.from_pretrained(
+        checkpoint, paint=paint, materials=materials, device=device
+    )
     textured = pipeline(scene, picture, settings, seed=seed)
     textured.save(out)
     return textured
@@ -122,12 +153,15 @@ def texture_folder(
     settings: TextureSettings | None = None,
     *,
     paint: str | Path | None = None,
+    materials: str | Path | None = None,
     seed: int = 0,
     device: str | None = None,
 ) -> Iterator[tuple[Job, Textured | GlowkitError]]:
     """Every mesh with a picture of the same name, on one loaded model, as it is iterated."""
     jobs = find_jobs(Path(folder), Path(out))
-    pipeline = TexturePipeline.from_pretrained(checkpoint, paint=paint, device=device)
+    pipeline = TexturePipeline.from_pretrained(
+        checkpoint, paint=paint, materials=materials, device=device
+    )
     return pipeline.run(jobs, settings, seed=seed)
 
 

@@ -1,4 +1,4 @@
-"""The settings of `glowkit texture`."""
+"""The settings of `glowkit texture` and `glowkit materials`."""
 
 from typing import Annotated, Literal
 
@@ -17,9 +17,21 @@ class MeshSettings(Settings):
     limits: MeshLimits = MeshLimits()
 
 
+class VotingSettings(Settings):
+    metaclass: str | None = None  # allows only its classes
+    unify: bool = True
+    colour_gap: Annotated[float, Field(gt=0, le=2)] = 0.1  # between sRGB colours of one region
+    crease: Annotated[float, Field(gt=0, le=90)] = 50  # in degrees; a sharper one parts regions
+
+
+class MaterialSettings(MeshSettings, VotingSettings):
+    pass
+
+
 class TextureSettings(MeshSettings):
     max_views: Annotated[int, Field(ge=6, le=16)] = 8  # the most that Paint's own demo uses
     steps: PositiveInt | None = None  # None, here and next, is the checkpoint's own
     guidance: NonNegativeFloat | None = None
     strength: NonNegativeFloat | None = None  # None estimates it from the picture
     haze: Annotated[float, Field(ge=0, lt=1)] = GLOW_THRESHOLD  # linear emission that becomes black
+    materials: VotingSettings = VotingSettings()  # with a material segmenter

@@ -1,20 +1,17 @@
 """A finished texture, and the files that it is saved as."""
 
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-
-from glowkit.errors import GlowkitError
 from glowkit.formats.glb_writer import encode_glb
 from glowkit.formats.gltf_document import Json
 from glowkit.formats.gltf_materials import set_glowing_material
+from glowkit.formats.gltf_metallic_map import in_gltf_order
 from glowkit.formats.pictures import encode_png
 from glowkit.geometry.arrays import Floats
+from glowkit.inference.outputs import check_output, write_together
 from glowkit.inference.preview import preview_sheet
 from glowkit.inference.workpiece import Workpiece
-from glowkit.manifests import files
 
 SIDE_FILES = {
     "albedo": ".albedo.png",
@@ -39,12 +36,10 @@ class Textured:
     def save(self, out: str | Path) -> list[Path]:
         """Writes the GLB, with the maps and a preview beside it. The GLB appears last."""
         out = Path(out)
-        check_output(out)
+        check_output(out, SIDE_FILES.values())
         maps = {"albedo": encode_png(self.albedo), "emission": encode_png(self.emission)}
         if self.metallic_roughness is not None:
-            metallic, roughness = np.moveaxis(self.metallic_roughness, 2, 0)
-            in_gltf_order = np.dstack([np.ones_like(metallic), roughness, metallic])
-            maps["metallic_roughness"] = encode_png(in_gltf_order)
+            maps["metallic_roughness"] = encode_png(in_gltf_order(self.metallic_roughness))
         scene = self.workpiece.scene.with_uv(self.workpiece.atlas.corner_uv)
         set_glowing_material(scene, self.strength, **maps)["extras"] = {"glowkit": self.record}
         preview = preview_sheet(
@@ -54,22 +49,4 @@ class Textured:
             out.with_suffix(SIDE_FILES[name]): content
             for name, content in (maps | {"preview": preview}).items()
         }
-        # Every file is written out in full before the first one takes its name.
-        with ExitStack() as stack:
-            for path, content in contents.items():
-                file = stack.enter_context(files.writing(str(path)))
-                file.write(content)
-                file.flush()
-        return list(contents)
-
-
-def check_output(out: Path, *inputs: Path) -> None:
-    if out.suffix.lower() != ".glb":
-        raise GlowkitError(f"the output must be a .glb file, not {out}")
-    for path in (out, *map(out.with_suffix, SIDE_FILES.values())):
-        if path.is_dir():
-            raise GlowkitError(f"cannot write {path}: it is a folder")
-        if path.resolve() in [each.resolve() for each in inputs]:
-            raise GlowkitError(f"the output would replace the input {path}: name another")
-    if not (nearest := next(filter(Path.exists, out.absolute().parents))).is_dir():
-        raise GlowkitError(f"cannot write {out}: {nearest} is not a folder")
+        return write_together(contents)

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from glowkit.errors import GlowkitError
-from glowkit.geometry.arrays import Floats
+from glowkit.geometry.arrays import Floats, Integers
 from glowkit.manifests.labels import LabelTable
 from glowkit.models.checkpoints import load_network
 from glowkit.models.config import SegmenterConfig
 from glowkit.models.devices import chosen_device
-from glowkit.models.pictures import channels_first, channels_last, resampled
+from glowkit.models.pictures import channels_first, resampled
 from glowkit.models.sam import SAM_FOLDER, load_sam
 from glowkit.models.segmenter_network import SEGMENTER_FILE, SegmenterHead, SegmenterNetwork
 
@@ -48,10 +48,10 @@ class Segmenter:
         return resampled(channels_first(picture).to(self.network.sam.device), self.resolution)
 
     @torch.no_grad()
-    def probabilities(self, picture: Floats, side: int, metaclass: str | None = None) -> Floats:
-        """A square sRGB picture to (side, side, classes), supposing each pixel is on the object."""
+    def classify(self, picture: Floats, side: int, metaclass: str | None = None) -> Integers:
+        """A square sRGB picture to (side, side) indices into the classes, with no background."""
         inputs = self.network_input(picture)[None]
         with torch.autocast(inputs.device.type, torch.float16, enabled=inputs.is_cuda):
             logits = self.network(inputs, side)[0, 1:]
         logits[torch.from_numpy(~self.labels.allowed(metaclass))] = -torch.inf
-        return channels_last(logits.softmax(dim=0))
+        return logits.argmax(dim=0).cpu().numpy()

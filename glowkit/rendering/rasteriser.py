@@ -71,12 +71,16 @@ class Raster:
     @property
     def ray_faces(self) -> Integers:
         """The face that each ray hits, or -1, on a grid `RAYS_PER_SIDE` times as fine."""
-        side, size = RAYS_PER_SIDE, len(self.covered)
-        grid = np.full((size, side, size, side), -1, np.int32)
+        return self.ray_image(self.rays.faces, background=-1)
+
+    def ray_image(self, values: np.ndarray, background: float) -> np.ndarray:
+        """(rays, covered pixels, ...) values, on a grid `RAYS_PER_SIDE` times as fine."""
+        side, size, channels = RAYS_PER_SIDE, len(self.covered), values.shape[2:]
+        grid = np.full((size, side, size, side, *channels), background, values.dtype)
         places = np.rint(RAY_OFFSETS * side).astype(int) + side // 2
-        for (row, column), faces in zip(places, self.rays.faces, strict=True):
-            grid[:, row, :, column][self.covered] = faces
-        return grid.reshape(size * side, size * side)
+        for (row, column), of_ray in zip(places, values, strict=True):
+            grid[:, row, :, column][self.covered] = of_ray
+        return grid.reshape(size * side, size * side, *channels)
 
     def textured(self, corner_uv: Floats, texture: Floats) -> Floats:
         """Of a (height, width, channels) texture, the mean of the texels that each pixel hits."""

@@ -1,0 +1,142 @@
+"""What a scene's materials show at any point of its surface."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from glowkit.errors import GlowkitError
+from glowkit.formats.gltf_document import Json, extension
+from glowkit.formats.gltf_scene import Scene, transformed_uv
+from glowkit.formats.pictures import decode_texture
+from glowkit.geometry.arrays import Floats, Integers
+from glowkit.geometry.colour import linear_to_srgb
+from glowkit.geometry.surface import interpolate
+
+SPECULAR_GLOSSINESS = "KHR_materials_pbrSpecularGlossiness"
+_REPEAT, _MIRRORED_REPEAT = 10497, 33648
+_WHITE = np.full((1, 1, 4), 255, np.uint8)
+
+
+@dataclass(frozen=True)
+class Texture:
+    texels: Integers  # (height, width, 4) uint8
+    wraps: tuple[int, int] = (_REPEAT, _REPEAT)
+
+    def at(self, uv: Floats) -> Integers:
+        height, width = self.texels.shape[:2]
+        columns, rows = map(_wrapped, uv.T, (width, height), self.wraps)
+        return self.texels.reshape(-1, 4).take(rows * width + columns, axis=0)
+
+
+@dataclass(frozen=True)
+class Look:
+    """One of the materials' textures, times its factors. Faces are those of `Scene.mesh`."""
+
+    textures: list[Texture]
+    face_textures: Integers  # (faces,)
+    corner_uv: Floats  # (faces, 3, 2)
+    corner_factors: Floats  # (faces, 3, 4)
+
+    @classmethod
+    def base_colour(cls, scene: Scene) -> Self:
+        """sRGB, with vertex colours. Alpha is 1 wherever the material ignores it."""
+        uses, factors = [], []
+        for primitive in scene.primitives:
+            material = scene.material_of(primitive)
+            surface = metallic_surface(material)
+            factor = np.ones((len(primitive["attributes"]["POSITION"]), 4), np.float32)
+            factor *= surface.get("baseColorFactor", 1)
+            if (colours := primitive["attributes"].get("COLOR_0")) is not None:
+                factor[:, : colours.shape[1]] *= np.nan_to_num(colours)
+            # sRGB is nearly a power, so a product of colours may be taken in it.
+            factor[:, :3] = linear_to_srgb(factor[:, :3])
+            factors.append(factor)
+            uses.append((surface.get("baseColorTexture"), material))
+        return cls._of(scene, uses, factors)
+
+    @classmethod
+    def metallic_roughness(cls, scene: Scene) -> Self:
+        """In glTF's order: roughness is channel 1, and metallic is channel 2."""
+        uses, factors = [], []
+        for primitive in scene.primitives:
+            surface = metallic_surface(scene.material_of(primitive))
+            factor = [1, surface.get("roughnessFactor", 1), surface.get("metallicFactor", 1), 1]
+            factors.append(np.tile(factor, (len(primitive["attributes"]["POSITION"]), 1)))
+            uses.append((surface.get("metallicRoughnessTexture"), Json()))
+        return cls._of(scene, uses, factors)
+
+    @classmethod
+    def of_map(cls, corner_uv: Floats, image: Floats) -> Self:
+        """One opaque (height, width, 3) map over the whole surface."""
+        texels = np.pad(np.rint(image.clip(0, 1) * 255), [(0, 0), (0, 0), (0, 1)], "constant")
+        texels[..., 3] = 255
+        count = len(corner_uv)
+        ones = np.ones((count, 3, 4), np.float32)
+        return cls([Texture(texels.astype(np.uint8))], np.zeros(count, int), corner_uv, ones)
+
+    def at(self, faces: Integers, weights: Floats) -> Floats:
+        """(count, 4) values at points on faces, given the (count, 2) weights of corners 1 and 2."""
+        uv, numbers = interpolate(self.corner_uv, faces, weights), self.face_textures[faces]
+        levels = np.empty((len(faces), 4), np.uint8)
+        for number in np.flatnonzero(np.bincount(numbers)):
+            points = np.flatnonzero(numbers == number)
+            levels[points] = self.textures[number].at(uv.take(points, axis=0))
+        return interpolate(self.corner_factors, faces, weights) * levels / np.float32(255)
+
+    @classmethod
+    def _of(cls, scene: Scene, uses: list[tuple[Json | None, Json]], factors: list[Floats]) -> Self:
+        """From each primitive's use of a texture, with its material, and its vertices' factors."""
+        numbers: dict[tuple[int, bool] | None, int] = {None: 0}
+        textures, face_textures, uv = [Texture(_WHITE)], [], []
+        for primitive, (use, material), factor in zip(scene.primitives, uses, factors, strict=True):
+            if is_opaque := material.get("alphaMode", "OPAQUE") == "OPAQUE":
+                factor[:, 3] = 1
+            key = (use["index"], is_opaque) if use else None
+            if key and key not in numbers:
+                numbers[key] = len(textures)
+                textures.append(_texture(scene.tree, *key))
+            face_textures.append(np.full(len(primitive["indices"]) // 3, numbers[key]))
+            name = f"TEXCOORD_{uv_set(use or {})}"
+            stored = primitive["attributes"].get(name, np.zeros((len(factor), 2)))
+            uv.append(np.nan_to_num(transformed_uv(stored, use or {}), posinf=0, neginf=0))
+        corners = (np.concatenate(it).astype(np.float32)[scene.mesh.faces] for it in (uv, factors))
+        return cls(textures, np.concatenate(face_textures), *corners)
+
+
+def metallic_surface(material: Json) -> Json:
+    """Its `pbrMetallicRoughness`, or what comes nearest if it is of the older, specular kind."""
+    if SPECULAR_GLOSSINESS not in material.get("extensions", {}):
+        return material.get("pbrMetallicRoughness", {})
+    old = extension(material, SPECULAR_GLOSSINESS)
+    renamed = {"diffuseFactor": "baseColorFactor", "diffuseTexture": "baseColorTexture"}
+    surface = {new: old[name] for name, new in renamed.items() if name in old}
+    return surface | {"metallicFactor": 0, "roughnessFactor": 1 - old.get("glossinessFactor", 1)}
+
+
+def uv_set(use: Json) -> int:
+    return extension(use, "KHR_texture_transform").get("texCoord", use.get("texCoord", 0))
+
+
+def _texture(tree: Json, index: int, is_opaque: bool) -> Texture:
+    texture = tree["textures"][index]
+    source = texture.get("source", extension(texture, "EXT_texture_webp").get("source"))
+    if source is None and extension(texture, "KHR_texture_basisu"):
+        raise GlowkitError("KTX2 textures cannot be decoded: convert them to PNG")
+    image = {} if source is None else tree["images"][source]
+    name = repr(image.get("name", index))
+    if not image.get("data"):
+        raise GlowkitError(f"its texture {name} is not in the asset's folder or below it")
+    texels = decode_texture(image["data"], f"its texture {name}")
+    if is_opaque:
+        texels[..., 3] = 255
+    sampler = tree["samplers"][texture["sampler"]] if "sampler" in texture else {}
+    return Texture(texels, (sampler.get("wrapS", _REPEAT), sampler.get("wrapT", _REPEAT)))
+
+
+def _wrapped(places: Floats, side: int, mode: int) -> Integers:
+    if mode == _REPEAT:
+        places = places - np.floor(places)
+    elif mode == _MIRRORED_REPEAT:
+        places = np.abs(places - 2 * np.rint(places / 2))
+    return (places * side).clip(0, side - 1).astype(np.intp)

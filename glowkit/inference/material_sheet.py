@@ -1,0 +1,61 @@
+"""A sheet that shows an asset before and after it was given materials."""
+
+import io
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from glowkit.formats.gltf_document import Json
+from glowkit.formats.gltf_looks import Look
+from glowkit.formats.pictures import to_image
+from glowkit.geometry.arrays import Floats, Integers
+from glowkit.geometry.axes import decode_normals
+from glowkit.geometry.shading import glossy_picture
+from glowkit.inference.material_views import LEAST_ALPHA
+from glowkit.inference.preview import BACKGROUND, CAMERAS, TILE
+from glowkit.inference.workpiece import Workpiece
+from glowkit.manifests.labels import label_colours
+from glowkit.rendering.rasteriser import Raster
+
+LEGEND_WIDTH, LINE = 300, 22
+
+
+def before_and_after(
+    workpiece: Workpiece,
+    colour: Look,
+    before: Look,
+    after: Look,
+    labels: Integers,
+    legend: list[Json],
+) -> bytes:
+    """A JPEG: lit with the old values, lit with the new, and the labels."""
+    left = TILE * len(CAMERAS)
+    sheet = Image.new("RGB", (left + LEGEND_WIDTH, TILE * 3), BACKGROUND)
+    label_map = label_colours().take(labels, axis=0)
+    for column, camera in enumerate(CAMERAS):
+        raster = workpiece.rasteriser.view(camera, TILE)
+        albedo = _seen(raster, colour)
+        normals = decode_normals(raster.normal) @ camera.camera_to_world[:3, :3]
+        lit = [
+            glossy_picture(albedo[..., :3], normals, _seen(raster, look)[..., [2, 1]])
+            for look in (before, after)
+        ]
+        mask = raster.mask * (albedo[..., 3] >= LEAST_ALPHA)
+        for row, image in enumerate([*lit, raster.textured(workpiece.atlas.corner_uv, label_map)]):
+            tile = to_image(np.dstack([image, mask]))
+            sheet.paste(tile, (column * TILE, row * TILE), tile)
+    draw = ImageDraw.Draw(sheet)
+    for row, title in enumerate(("before", "after", "labels")):
+        draw.text((6, row * TILE + 4), title, font_size=14)
+    shown = legend[: sheet.height // LINE]
+    for line, entry in enumerate(shown):
+        top = sheet.height - LINE * (len(shown) - line)
+        draw.rectangle((left, top, left + 15, top + 15), entry["colour"])
+        draw.text((left + 22, top), f"{entry['name']}: {entry['share']:.1%}", font_size=14)
+    stream = io.BytesIO()
+    sheet.save(stream, "JPEG", quality=90)
+    return stream.getvalue()
+
+
+def _seen(raster: Raster, look: Look) -> Floats:
+    return raster.image(look.at(raster.nearest.faces, raster.nearest.weights))
