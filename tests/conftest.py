@@ -6,6 +6,7 @@ from pathlib import Path
 import fsspec
 import pytest
 from filelock import FileLock
+from gltf_validator import validator_errors  # noqa: F401 (a fixture)
 from hypothesis import settings
 from moto.server import ThreadedMotoServer
 

@@ -51,12 +51,12 @@ class MaterialPipeline:
     ) -> tuple[Integers, Flags]:
         """For each texel, an index into the segmenter's classes, and whether any view saw it."""
         segmenter = self.segmenter
-        ballot = Ballot(workpiece, colour, len(segmenter.labels.classes))
+        ballot = Ballot(workpiece, colour, segmenter.labels)
         side = min(segmenter.resolution, MOST_VIEW_SIDE)
         for view in voting_views(seed):
             raster = workpiece.rasteriser.view(view.camera, side)
-            classes = segmenter.classify(view_picture(raster, colour), side, settings.metaclass)
-            ballot.add(raster, classes, view.weight)
+            votes = segmenter.votes(view_picture(raster, colour), side, settings.metaclass)
+            ballot.add(raster, votes, view.weight)
         return ballot.count(settings)
 
     def _segment(

@@ -8,6 +8,9 @@ from scipy.sparse.csgraph import connected_components
 
 from glowkit.geometry.arrays import Floats, Integers
 
+# Of the limits: how much less alike than a region's best match another may be, to join it now.
+PATIENCE = 0.25
+
 
 def find_regions(
     neighbours: csr_array, colours: Floats, normals: Floats, colour_gap: float, crease: float
@@ -34,7 +37,8 @@ def find_regions(
         unlike = np.maximum(gaps / colour_gap, mean_turns / math.radians(crease))
         least = np.ones(count)
         np.minimum.at(least, own, unlike)
-        joins = np.flatnonzero(unlike <= least[own])
+        # Regions that can grow on their own side do so before any bridges a larger gap.
+        joins = np.flatnonzero((unlike <= least[own]) & (unlike <= least[beyond] + PATIENCE))
         if not len(joins):
             return regions
         links = coo_array((np.ones(len(joins)), (own[joins], beyond[joins])), (count, count))

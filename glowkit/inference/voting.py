@@ -9,6 +9,7 @@ from glowkit.inference.baking import Baked, Baker
 from glowkit.inference.regions import find_regions, totals_by
 from glowkit.inference.settings import VotingSettings
 from glowkit.inference.workpiece import Workpiece
+from glowkit.manifests.labels import LabelTable
 from glowkit.rendering.chunks import in_chunks
 from glowkit.rendering.rasteriser import Raster
 
@@ -19,9 +20,9 @@ class Ballot:
     So neither time nor memory grows with the classes times the texels, nor memory with the views.
     """
 
-    def __init__(self, workpiece: Workpiece, colour: Look, class_count: int) -> None:
+    def __init__(self, workpiece: Workpiece, colour: Look, table: LabelTable) -> None:
         atlas = workpiece.atlas
-        self._patches, self._classes = atlas.patches, np.eye(class_count, dtype=np.float32)
+        self._patches, self._table = atlas.patches, table
         of_texels, sizes = self._patches.of_texels, np.bincount(self._patches.of_texels)
 
         self._texel_colours = np.empty((len(of_texels), 3), np.float32)
@@ -36,19 +37,21 @@ class Ballot:
         middles = _least_of_each(of_texels, np.einsum("ta,ta->t", offsets, offsets))
         self._voters = atlas.thinned(middles)
         self._areas = np.bincount(of_texels, atlas.texel_areas())
-        self._baker = Baker(self._voters, workpiece.rasteriser, class_count)
+        self._baker = Baker(self._voters, workpiece.rasteriser, len(table.classes))
 
-    def add(self, raster: Raster, classes: Integers, weight: float = 1.0) -> None:
-        """`classes` is (height, width), as large as `raster`."""
-        self._baker.add(raster, self._classes.take(classes, axis=0), weight)
+    def add(self, raster: Raster, votes: Floats, weight: float = 1.0) -> None:
+        """`votes` is (height, width, classes), as large as `raster`."""
+        self._baker.add(raster, votes, weight)
 
     def count(self, settings: VotingSettings) -> tuple[Integers, Flags]:
         """For each texel, its class and whether any view saw it."""
         votes = self._baker.finish()
-        winners = self._unified(votes, settings) if settings.unify else votes.values.argmax(axis=1)
+        shares = self._unified(votes, settings) if settings.unify else votes.values
+        winners = self._table.winners(shares)
         return self._for_texels(winners, settings), votes.seen[self._patches.of_texels]
 
-    def _unified(self, votes: Baked, settings: VotingSettings) -> Integers:
+    def _unified(self, votes: Baked, settings: VotingSettings) -> Floats:
+        """For each patch, the votes of its whole region."""
         normals = self._voters.surface.normals[self._voters.faces]
         regions = find_regions(
             self._patches.neighbours, self._colours, normals, settings.colour_gap, settings.crease
@@ -56,7 +59,7 @@ class Ballot:
         # What was filled in decides only a region of which nothing was seen.
         has_votes = (np.bincount(regions, votes.seen) > 0)[regions]
         weights = (self._areas + 1e-12) * (votes.seen | ~has_votes)
-        return totals_by(regions, votes.values * weights[:, None]).argmax(axis=1)[regions]
+        return totals_by(regions, votes.values * weights[:, None])[regions]
 
     def _for_texels(self, winners: Integers, settings: VotingSettings) -> Integers:
         """Where classes meet, a texel follows the patch nearby whose colour is most like its own.

@@ -27,6 +27,7 @@ class MaterialClass(Settings):
 class LabelTable(Settings):
     classes: tuple[MaterialClass, ...] = Field(min_length=1, max_length=IGNORE - 1)
     metaclasses: dict[str, tuple[str, ...]] = Field(default_factory=dict)  # their classes' names
+    are_prototypes: bool = False  # fitted to values, and not kinds of material
 
     @property
     def names(self) -> list[str]:
@@ -51,6 +52,17 @@ class LabelTable(Settings):
                 f"metaclass must be one of {', '.join(self.metaclasses)}, not {metaclass!r}"
             )
         return np.isin(self.names, self.metaclasses[metaclass])
+
+    def winners(self, votes: Floats) -> Integers:
+        """(count, classes) votes to (count,) indices into the classes.
+
+        Prototypes that are alike would split their vote, so there the winner is the one whose
+        values are nearest to all the votes.
+        """
+        if not self.are_prototypes:
+            return votes.argmax(axis=1)
+        distances = np.abs(self.values[:, None] - self.values).sum(axis=2)
+        return (votes @ distances).argmin(axis=1)
 
     def nearest(self, metallic_roughness: Floats) -> Integers:
         """(..., 2) values to the (...) labels of the classes most like them."""

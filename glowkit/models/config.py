@@ -79,6 +79,9 @@ class StrengthConfig(Settings):
 class SegmenterShape(Settings):
     resolution: int = Field(1024, ge=32, le=2048, multiple_of=32)
     width: int = Field(512, gt=0, multiple_of=16)  # Of the UperNet head.
+    # Not the paper's: layers that go from nearby pixels straight to the classes. On little data,
+    # the head alone learns its assets by heart before it learns what colours mean.
+    colour_path: bool = False
 
 
 class SegmenterConfig(SegmenterShape):

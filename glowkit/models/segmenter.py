@@ -6,14 +6,15 @@ from typing import Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from glowkit.errors import GlowkitError
-from glowkit.geometry.arrays import Floats, Integers
+from glowkit.geometry.arrays import Floats
 from glowkit.manifests.labels import LabelTable
 from glowkit.models.checkpoints import load_network
 from glowkit.models.config import SegmenterConfig
 from glowkit.models.devices import chosen_device
-from glowkit.models.pictures import channels_first, resampled
+from glowkit.models.pictures import channels_first, channels_last, resampled
 from glowkit.models.sam import SAM_FOLDER, load_sam
 from glowkit.models.segmenter_network import SEGMENTER_FILE, SegmenterHead, SegmenterNetwork
 
@@ -48,10 +49,15 @@ class Segmenter:
         return resampled(channels_first(picture).to(self.network.sam.device), self.resolution)
 
     @torch.no_grad()
-    def classify(self, picture: Floats, side: int, metaclass: str | None = None) -> Integers:
-        """A square sRGB picture to (side, side) indices into the classes, with no background."""
+    def votes(self, picture: Floats, side: int, metaclass: str | None = None) -> Floats:
+        """A square sRGB picture to (side, side, classes), supposing each pixel is on the object.
+
+        A pixel's vote goes to one class, as in the paper, but is shared between prototypes.
+        """
         inputs = self.network_input(picture)[None]
         with torch.autocast(inputs.device.type, torch.float16, enabled=inputs.is_cuda):
             logits = self.network(inputs, side)[0, 1:]
         logits[torch.from_numpy(~self.labels.allowed(metaclass))] = -torch.inf
-        return logits.argmax(dim=0).cpu().numpy()
+        if self.labels.are_prototypes:
+            return channels_last(logits.softmax(dim=0))
+        return one_hot(logits.argmax(dim=0), len(logits)).float().cpu().numpy()

@@ -29,17 +29,22 @@ class SegmenterHead(nn.Module):
             ]
         )
         self.norms = nn.ModuleList(nn.LayerNorm(inner) for _ in self.scales)
-        shape: dict[str, Any] = {"hidden_size": width, "num_labels": len(config.labels.classes) + 1}
+        outputs = len(config.labels.classes) + 1
+        shape: dict[str, Any] = {"hidden_size": width, "num_labels": outputs}
         self.upernet = UperNetHead(UperNetConfig(**shape), [width] * len(self.scales))
         for module in list(self.upernet.modules()):
             if isinstance(module, UperNetConvModule):
                 # Batch norm would tie the result to how a batch is shared between devices.
                 module.add_module("batch_norm", nn.GroupNorm(_NORM_GROUPS, width))
+        self.colour_path = _colour_path(outputs) if config.colour_path else None
 
-    def forward(self, tokens: list[Tensor]) -> Tensor:
-        """Four (count, row, column, sam_width) grids, from shallow to deep, to logits."""
+    def forward(self, tokens: list[Tensor], pixels: Tensor) -> Tensor:
+        """`tokens` are four (count, row, column, sam_width) grids, from shallow to deep."""
         levels = zip(self.scales, self.norms, tokens, strict=True)
-        return self.upernet([scale(norm(grid).movedim(3, 1)) for scale, norm, grid in levels])
+        logits = self.upernet([scale(norm(grid).movedim(3, 1)) for scale, norm, grid in levels])
+        if self.colour_path:
+            return logits + interpolate(self.colour_path(pixels), logits.shape[2:], mode="bilinear")
+        return logits
 
 
 class SegmenterNetwork(nn.Module):
@@ -49,7 +54,20 @@ class SegmenterNetwork(nn.Module):
 
     def forward(self, pictures: Tensor, side: int) -> Tensor:
         """(count, 3, resolution, resolution) in [0, 1] to (count, 1 + classes, side, side)."""
-        states = self.sam(standardised(pictures), output_hidden_states=True).hidden_states
+        pixels = standardised(pictures)
+        states = self.sam(pixels, output_hidden_states=True).hidden_states
         blocks = len(states) - 1
-        logits = self.head([states[blocks * quarter // 4] for quarter in (1, 2, 3, 4)])
+        logits = self.head([states[blocks * quarter // 4] for quarter in (1, 2, 3, 4)], pixels)
         return interpolate(logits.float(), side, mode="bilinear")
+
+
+def _colour_path(outputs: int) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv2d(3, 32, 4, stride=2, padding=1),
+        nn.GELU(),
+        nn.Conv2d(32, 64, 4, stride=2, padding=1),
+        nn.GELU(),
+        nn.Conv2d(64, 64, 1),
+        nn.GELU(),
+        nn.Conv2d(64, outputs, 1),
+    )

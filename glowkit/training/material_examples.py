@@ -63,11 +63,11 @@ def _varied(picture: Tensor, labels: Tensor, random: np.random.Generator) -> tup
     # A power leaves the white background as it is in use.
     picture = picture ** random.uniform(0.8, 1.25)
     picture = transforms.adjust_saturation(picture, random.uniform(0.7, 1.3))
-    picture = transforms.adjust_hue(picture, random.uniform(-0.05, 0.05))
+    picture = transforms.adjust_hue(picture, random.uniform(-0.02, 0.02))
     move = {
-        "angle": 0.0,
-        "translate": (random.uniform(-0.1, 0.1, 2) * len(labels)).tolist(),
-        "scale": random.uniform(0.8, 1.5),
+        "angle": random.uniform(-45, 45),
+        "translate": (random.uniform(-0.2, 0.2, 2) * len(labels)).tolist(),
+        "scale": random.uniform(0.8, 2),
         "shear": [0.0, 0.0],
     }
     return (

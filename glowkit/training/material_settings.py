@@ -18,6 +18,6 @@ class SegmenterSettings(SegmenterShape, DataChoice, Optimisation):
     cycle_steps: PositiveInt | None = None
     # Ours, from here on.
     balance: Probability = 0.5  # Of drawing a class first, and then a picture that shows it.
-    augment: Probability = 0.8  # Of a flip, a zoom and a change of colour.
+    augment: Probability = 0.8  # Of a flip, a turn, a zoom and a change of colour.
     prototypes: int = Field(12, ge=2, le=64)  # Classes, for a curated dataset.
     mio_encoding: Encoding | None = None  # None: told from the labels.

@@ -29,7 +29,8 @@ def prototypes_of(values: Floats, count: int, random: np.random.Generator) -> La
         classes=tuple(
             MaterialClass(name=f"metallic {m:.2f}, roughness {r:.2f}", metallic=m, roughness=r)
             for m, r in np.unique(centres.round(2), axis=0).tolist()
-        )
+        ),
+        are_prototypes=True,
     )
 
 

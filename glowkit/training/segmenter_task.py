@@ -95,10 +95,12 @@ def _starting_network(
     sam.requires_grad_(not settings.freeze_sam)
     sam.vision_encoder.neck.requires_grad_(False)  # It feeds only SAM's own decoder.
     if settings.gradient_checkpointing and not settings.freeze_sam:
-        sam.gradient_checkpointing_enable({"use_reentrant": False})
+        sam.activation_checkpointing_enable({"use_reentrant": False})
+    shape = earlier.config if earlier else settings
     config = SegmenterConfig(
         resolution=settings.resolution,
-        width=earlier.config.width if earlier else settings.width,
+        width=shape.width,
+        colour_path=shape.colour_path,
         sam_width=sam.config.hidden_size,
         labels=pictures.labels,
     )
@@ -106,5 +108,6 @@ def _starting_network(
     if earlier:
         if earlier.config.labels != config.labels:
             earlier.head.upernet.classifier = head.upernet.classifier
+            earlier.head.colour_path = head.colour_path
         head.load_state_dict(earlier.head.state_dict())
     return SegmenterNetwork(sam, head)
