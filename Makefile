@@ -68,9 +68,10 @@ lint: $(VENV)/.everything
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
-bench: $(VENV)/.curation
+bench: $(VENV)/.curation $(VENV)/.model
 	PYTHONPATH=tests $(BIN)/python benchmarks/triage.py
 	$(BIN)/python benchmarks/worker_memory.py
+	$(BIN)/python benchmarks/texture.py
 	$(BIN)/python benchmarks/screen.py "$(or $(GLOWKIT_SHARED),../shared)/assets/index.csv"
 
 # uv installs in seconds, and fetches Python 3.11 (the only one that bpy runs on) if it is absent.

@@ -85,7 +85,10 @@ def train(
     ],
     data: Annotated[str, typer.Option(metavar="DIR", help="A dataset: a folder, or s3://...")],
     out: Annotated[str, typer.Option(metavar="DIR", help="The checkpoint to create or resume.")],
-    preset: Annotated[Literal["tiny", "small", "paper"], typer.Option()] = "small",
+    preset: Annotated[
+        Literal["tiny", "small", "paper"] | None,
+        typer.Option(help="small by default; strength defaults to its checkpoint's settings."),
+    ] = None,
     config: ConfigFile = None,
     overrides: Annotated[
         list[str] | None,

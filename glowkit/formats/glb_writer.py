@@ -1,12 +1,20 @@
 """Encode a glTF tree as a GLB that needs no decoder."""
 
 import json
+import math
 
 import numpy as np
 from numpy.typing import NDArray
 
+from glowkit.errors import AssetError, GlowkitError
 from glowkit.formats.gltf_accessors import COMPONENT_TYPES, WIDTHS
-from glowkit.formats.gltf_document import CHUNK_HEADER, GLB_HEADER, GLB_MAGIC, Json
+from glowkit.formats.gltf_document import (
+    CHUNK_HEADER,
+    GLB_HEADER,
+    GLB_MAGIC,
+    Json,
+    malformed_is_unreadable,
+)
 from glowkit.formats.gltf_pruning import prune
 from glowkit.formats.gltf_tree import append, copied, objects_in
 
@@ -18,7 +26,14 @@ _MIME_TYPES = {b"\x89P": "png", b"\xff\xd8": "jpeg", b"RI": "webp", b"\xabK": "k
 
 def encode_glb(tree: Json) -> bytes:
     """Leaves out what nothing uses. The tree is not changed."""
-    tree = copied(tree)
+    try:
+        with malformed_is_unreadable():
+            return _encoded(copied(tree))
+    except AssetError as error:  # In a part of the input that nothing before had to read.
+        raise GlowkitError(f"cannot write the mesh again: {error.detail}") from error
+
+
+def _encoded(tree: Json) -> bytes:
     prune(tree)
     storage = _Storage(tree)
     for mesh in tree["meshes"]:
@@ -42,7 +57,7 @@ def encode_glb(tree: Json) -> bytes:
         for key in [key for key, value in item.items() if value == []]:
             del item[key]
 
-    text = json.dumps(tree, separators=(",", ":"), allow_nan=False).encode()
+    text = json.dumps(_finite(tree), separators=(",", ":"), allow_nan=False).encode()
     text += b" " * (-len(text) % 4)
     chunks = [CHUNK_HEADER.pack(len(text), b"JSON"), text]
     chunks += [CHUNK_HEADER.pack(len(storage.binary), b"BIN\0"), bytes(storage.binary)]
@@ -112,6 +127,19 @@ def _increasing(times: NDArray) -> NDArray:
     steps = np.arange(len(times), dtype=np.int32)[:, None]
     bits = times.view(np.int32).clip(0)
     return (np.maximum.accumulate(bits - steps) + steps).view(np.float32)
+
+
+def _finite(value: object) -> object:
+    """JSON has no NaN or infinity, yet exporters write them, as in a camera's `zfar`."""
+
+    def is_finite(item: object) -> bool:
+        return not isinstance(item, float) or math.isfinite(item)
+
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items() if is_finite(item)}
+    if isinstance(value, list):
+        return [_finite(item) if is_finite(item) else 0 for item in value]
+    return value
 
 
 def _declare_extensions(tree: Json) -> None:

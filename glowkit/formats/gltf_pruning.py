@@ -41,20 +41,26 @@ def _keep_used(tree: Json, kind: str, owners: Iterable[Json], key: str) -> None:
 
 def _drop_missing_textures(tree: Json) -> None:
     for owner, slot in texture_slots(tree["materials"]):
-        texture = tree["textures"][owner[slot]["index"]]
-        sources = [item["source"] for item in objects_in(texture) if "source" in item]
-        if not all(tree["images"][source].get("data") for source in sources):
+        try:
+            texture = tree["textures"][owner[slot]["index"]]
+            sources = [item["source"] for item in objects_in(texture) if "source" in item]
+            is_whole = all(tree["images"][source]["data"] for source in sources)
+        except LookupError:
+            is_whole = False
+        if not is_whole:
             del owner[slot]
 
 
 def _drop_stale_animation(tree: Json) -> None:
-    """Pointers into the lists that were just renumbered."""
+    """Pointers into the lists that were just renumbered, and channels with no keys."""
 
-    def is_stale(channel: Json) -> bool:
+    def is_stale(channel: Json, samplers: list[Json]) -> bool:
         pointer = extension(channel["target"], "KHR_animation_pointer").get("pointer", "")
-        return pointer.startswith(("/materials/", "/meshes/"))
+        is_empty = not len(samplers[channel["sampler"]]["input"])
+        return is_empty or pointer.startswith(("/materials/", "/meshes/"))
 
     for animation in tree.get("animations", []):
-        animation["channels"] = [each for each in animation["channels"] if not is_stale(each)]
+        channels, samplers = animation["channels"], animation["samplers"]
+        animation["channels"] = [each for each in channels if not is_stale(each, samplers)]
         _keep_used(animation, "samplers", animation["channels"], "sampler")
     tree["animations"] = [each for each in tree.get("animations", []) if each["channels"]]

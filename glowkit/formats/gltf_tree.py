@@ -43,7 +43,8 @@ def read_tree(document: GltfDocument, asset: AssetFile) -> Json:
             sampler.update({key: accessors.floats(sampler[key]) for key in ("input", "output")})
     for image in document.items("images"):
         uri, view = image.pop("uri", None), image.pop("bufferView", None)
-        image["data"] = read_uri(asset, uri) if uri else bytes(accessors.view(view))
+        if uri or view is not None:
+            image["data"] = read_uri(asset, uri) if uri else bytes(accessors.view(view))
     _expand_instances(document, accessors)
 
     tree = {key: value for key, value in document.json.items() if key not in _STORAGE}

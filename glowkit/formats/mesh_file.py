@@ -1,10 +1,8 @@
 """Open a GLB, glTF, OBJ, PLY or STL file as a scene, without Blender."""
 
-import io
 from pathlib import Path
 
 import numpy as np
-import trimesh
 from pydantic import PositiveInt
 
 from glowkit.errors import AssetError, GlowkitError
@@ -13,9 +11,11 @@ from glowkit.formats.gltf_accessors import decoded_bytes
 from glowkit.formats.gltf_document import GltfDocument, Json, malformed_is_unreadable
 from glowkit.formats.gltf_outline import TRIANGLES, outline_gltf
 from glowkit.formats.gltf_scene import Scene
-from glowkit.formats.gltf_tree import append, compacted, read_tree
+from glowkit.formats.gltf_tree import append, read_tree
 from glowkit.formats.obj_geometry import obj_objects
 from glowkit.formats.obj_staging import read_obj
+from glowkit.formats.ply_geometry import Ply
+from glowkit.formats.stl_geometry import stl_solids, stl_triangle_count
 from glowkit.geometry.normalisation import has_area
 from glowkit.settings import Settings
 
@@ -67,31 +67,21 @@ def _read_obj(asset: AssetFile, limits: MeshLimits) -> Json:
     return _tree_of(obj_objects(text))
 
 
-def _read_ply_or_stl(asset: AssetFile, limits: MeshLimits) -> Json:
-    kind = asset.suffix[1:]
-    cut_off = AssetError("unreadable", f"it is not {kind.upper()}, or is cut off")
-    try:
-        content = io.BytesIO(asset.path.read_bytes())
-        loaded = trimesh.load_scene(content, kind, process=False, skip_materials=True)
-    except Exception as error:  # trimesh's parsers fail in many ways.
-        raise cut_off from error
-    objects = {}
-    for name, part in loaded.geometry.items():
-        if not isinstance(part, trimesh.Trimesh):
-            continue
-        if len(part.faces) < part.metadata.get("_ply_raw", {}).get("face", {}).get("length", 0):
-            raise cut_off
-        limits.enforce("triangles", len(part.faces))
-        attributes = {"POSITION": np.asarray(part.vertices)}
-        # Cached only if the file gave them; asking trimesh for them would smooth every edge.
-        if (normals := part._cache["vertex_normals"]) is not None:
-            attributes["NORMAL"] = normals
-        if (uv := getattr(part.visual, "uv", None)) is not None:
-            attributes["TEXCOORD_0"] = uv * (1, -1) + (0, 1)
-        if len(indices := np.asarray(part.faces).ravel()):
-            name = asset.path.stem if len(loaded.geometry) == 1 else name
-            objects[name] = {"": compacted({"attributes": attributes, "indices": indices})}
-    return _tree_of(objects)
+def _read_ply(asset: AssetFile, limits: MeshLimits) -> Json:
+    ply = Ply(asset.path.read_bytes())
+    limits.enforce("triangles", ply.face_count)
+    return _tree_of({asset.path.stem: {"": ply.primitive()}} if ply.face_count > 0 else {})
+
+
+def _read_stl(asset: AssetFile, limits: MeshLimits) -> Json:
+    content = asset.path.read_bytes()
+    limits.enforce("triangles", stl_triangle_count(content))
+    primitives = {
+        name: {"attributes": {"POSITION": corners}, "indices": np.arange(len(corners))}
+        for name, corners in stl_solids(content).items()
+        if len(corners)
+    }
+    return _tree_of({name or asset.path.stem: {"": each} for name, each in primitives.items()})
 
 
 def _tree_of(objects: dict[str, dict[str, Json]]) -> Json:
@@ -123,7 +113,7 @@ def _tree_of(objects: dict[str, dict[str, Json]]) -> Json:
 
 _READERS = dict.fromkeys(GLTF_SUFFIXES, _read_gltf) | {
     ".obj": _read_obj,
-    ".ply": _read_ply_or_stl,
-    ".stl": _read_ply_or_stl,
+    ".ply": _read_ply,
+    ".stl": _read_stl,
 }
 MESH_SUFFIXES = frozenset(_READERS)

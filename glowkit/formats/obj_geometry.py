@@ -3,6 +3,7 @@
 trimesh's reader is not used: it misplaces faces with relative indices, and fills concave polygons.
 """
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -14,6 +15,8 @@ from glowkit.formats.gltf_document import Json
 from glowkit.geometry.polygons import triangulate
 from glowkit.geometry.topology import distinct_rows
 
+_COMMENT = re.compile(rb"#.*")
+_WINDOWS_NAN = re.compile(rb"1\.#(?:IND|INF|QNAN)\d*")
 # In the order of a corner's indices.
 _WIDTHS = {b"v": 3, b"vt": 2, b"vn": 3}
 
@@ -31,8 +34,10 @@ def obj_objects(text: bytes) -> dict[str, dict[str, Json]]:
     rows: dict[bytes, list[list[bytes]]] = {keyword: [] for keyword in _WIDTHS}
     groups: dict[tuple[str, str], _Polygons] = defaultdict(_Polygons)
     name = material = ""
+    # Comments go before lines are joined, since one may end in a Windows path.
+    text = _COMMENT.sub(b"", _WINDOWS_NAN.sub(b"nan", text))
     for line in text.replace(b"\\\n", b" ").splitlines():
-        keyword, *words = line.partition(b"#")[0].split() or [b""]
+        keyword, *words = line.split() or [b""]
         if keyword in rows:
             # A UV may have one number, and a vertex may have a colour after its three.
             rows[keyword].append([*words, b"0"][: _WIDTHS[keyword]])

@@ -59,6 +59,8 @@ def read_obj(path: Path) -> bytes:
 
 def _read_text(path: Path) -> bytes:
     text = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = text.decode("utf-16", "replace").encode()
     return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 

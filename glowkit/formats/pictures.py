@@ -1,11 +1,13 @@
 """Read a reference picture as a person sees it, and encode maps."""
 
 import io
+import struct
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageCms, ImageOps
+from PIL import ExifTags, Image, ImageCms
 
 from glowkit.errors import GlowkitError
 from glowkit.geometry.arrays import Floats
@@ -14,6 +16,8 @@ PICTURE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".webp"})
 MOST_PIXELS = 120_000_000
 # Models see 512 px or so, of an object that may fill a small part of the picture.
 LONGEST_SIDE = 2048
+# By EXIF orientation. Pillow's own function rewrites every tag, and fails on a mistyped one.
+_TURNS = dict(zip(range(2, 9), map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), strict=True))
 
 
 def load_picture(path: Path) -> Floats:
@@ -25,12 +29,12 @@ def load_picture(path: Path) -> Floats:
         ):
             if image.width * image.height > MOST_PIXELS:
                 raise Image.DecompressionBombError
-            upright = _in_srgb(ImageOps.exif_transpose(image))
+            upright = _in_srgb(_upright(image))
     except Image.DecompressionBombError as error:
         raise GlowkitError(f"the picture {path} has over {MOST_PIXELS:,} pixels") from error
     except Image.UnidentifiedImageError as error:
         raise GlowkitError(f"the picture {path} is not a PNG, JPEG or WebP file") from error
-    except (OSError, SyntaxError, ValueError, ImageCms.PyCMSError) as error:
+    except (OSError, SyntaxError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise GlowkitError(f"cannot read the picture {path}: {cause}") from error
     upright.thumbnail((LONGEST_SIDE, LONGEST_SIDE), Image.Resampling.LANCZOS)
@@ -52,16 +56,28 @@ def encode_png(values: Floats) -> bytes:
     return stream.getvalue()
 
 
+def _upright(image: Image.Image) -> Image.Image:
+    """Damaged metadata is passed over, as viewers do."""
+    image.load()
+    with suppress(SyntaxError, ValueError, struct.error):
+        if (orientation := image.getexif().get(ExifTags.Base.Orientation, 1)) in _TURNS:
+            return image.transpose(_TURNS[orientation])
+    return image
+
+
 def _in_srgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I"):
         # Pillow would clip 16-bit grey to white.
-        return to_image(np.dstack([np.asarray(image) / 65535] * 3)).convert("RGBA")
+        levels = np.asarray(image)
+        alpha = levels != image.info.get("transparency", -1)
+        return to_image(np.dstack([levels / 65535] * 3 + [alpha]))
     profile = image.info.get("icc_profile")
-    if profile and image.mode in ("RGB", "RGBA", "CMYK"):
-        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-        # Converters often leave the profile of another colour space behind.
-        if source.profile.xcolor_space.strip() == image.mode.removesuffix("A"):
+    if image.mode in ("RGB", "P"):
+        image = image.convert("RGBA")  # While a transparent colour still has its value.
+    if profile and image.mode in ("RGBA", "CMYK"):
+        # Converters leave profiles cut off, or of another colour space. Viewers pass over those.
+        with suppress(OSError, ImageCms.PyCMSError):
             mode = "RGBA" if image.mode == "RGBA" else "RGB"
-            target = ImageCms.createProfile("sRGB")
+            source, target = io.BytesIO(profile), ImageCms.createProfile("sRGB")
             image = ImageCms.profileToProfile(image, source, target, outputMode=mode) or image
     return image.convert("RGBA")

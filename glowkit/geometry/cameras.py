@@ -79,3 +79,4 @@ VIEWS = {
     "back_left": Camera(225, DIAGONAL_ELEVATION),
     "front_left": Camera(315, DIAGONAL_ELEVATION),
 }
+AXIS_VIEWS = dict(list(VIEWS.items())[:6])

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat
 
 from glowkit.formats.mesh_file import MeshLimits
 from glowkit.geometry.glow import GLOW_THRESHOLD
@@ -19,7 +19,8 @@ class MeshSettings(Settings):
 
 class TextureSettings(MeshSettings):
     max_views: Annotated[int, Field(ge=6, le=16)] = 8  # the most that Paint's own demo uses
-    steps: PositiveInt | None = None  # None, here and next, is the checkpoint's own
+    # None, here and next, is the checkpoint's own.
+    steps: Annotated[int, Field(ge=1, le=1000)] | None = None
     guidance: NonNegativeFloat | None = None
     strength: NonNegativeFloat | None = None  # None estimates it from the picture
     haze: Annotated[float, Field(ge=0, lt=1)] = GLOW_THRESHOLD  # linear emission that becomes black

@@ -10,6 +10,8 @@ from glowkit.rendering.rasteriser import UvRasteriser
 TEST_POINTS = 100_000
 # Of the surface. Artists' layouts have the odd folded sliver.
 MOST_SHARED = 0.002
+# Of the surface. A smaller part covers no pixel of a view.
+LEAST_PART = 1e-6
 # Rounding puts UVs this far outside their square.
 OVERHANG = 1e-3
 # A face is starved under this share of the texels that a perfect layout would give it.
@@ -33,10 +35,21 @@ def uv_fault(surface: Surface, corner_uv: Floats) -> str | None:
     if uv_areas.sum() > 1 + MOST_SHARED:
         return "overlapping"
     faces, weights = surface.scatter(TEST_POINTS)
-    found = UvRasteriser(corner_uv).at(interpolate(corner_uv, faces, weights)).faces
+    rasteriser = UvRasteriser(corner_uv)
+    found = rasteriser.at(interpolate(corner_uv, faces, weights)).faces
     if (found < 0).mean() > MOST_SHARED:
         return "partly missing"
     if (found != faces).mean() > MOST_SHARED:
         return "overlapping"
+    if _loses_a_part(surface, corner_uv, rasteriser):
+        return "missing or overlapping on a small part"
     densities = uv_areas[faces] / surface.areas[faces] * surface.areas[surface.shown].sum()
     return "too small" if (densities < LEAST_DENSITY).mean() > MOST_STARVED else None
+
+
+def _loses_a_part(surface: Surface, corner_uv: Floats, rasteriser: UvRasteriser) -> bool:
+    """An LED is too little of the surface to count by area, and may be all that glows."""
+    areas = surface.areas * surface.shown
+    is_lost = rasteriser.at(corner_uv.mean(axis=1)).faces != np.arange(len(areas))
+    whole, lost = (np.bincount(surface.parts, it) for it in (areas, areas * is_lost))
+    return bool(((lost > whole / 2) & (whole > LEAST_PART * areas.sum())).any())

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from glowkit.geometry.arrays import Flags
-from glowkit.geometry.cameras import VIEWS, Camera
+from glowkit.geometry.cameras import AXIS_VIEWS, VIEWS, Camera
 from glowkit.geometry.surface import interpolate
 from glowkit.rendering.rasteriser import Rasteriser
 
-AXIS_CAMERAS = tuple(VIEWS.values())[:6]
+AXIS_CAMERAS = tuple(AXIS_VIEWS.values())
 CANDIDATES = (
     *tuple(VIEWS.values())[6:],
     *(Camera(azimuth, elevation) for elevation in (20, -20) for azimuth in range(0, 360, 30)),

@@ -47,9 +47,12 @@ class PretrainedAutoencoder(Autoencoder):
         self.reduction = 2 ** (len(vae.config.block_out_channels) - 1)
 
     @classmethod
-    def load(cls, name_or_folder: str | Path) -> "PretrainedAutoencoder":
+    def load(cls, name_or_folder: str | Path, is_pickled: bool = False) -> "PretrainedAutoencoder":
+        """diffusers reads a pickle, such as Paint's, as plain tensors only."""
         with fetching(name_or_folder):
-            return cls(AutoencoderKL.from_pretrained(name_or_folder))
+            return cls(
+                AutoencoderKL.from_pretrained(name_or_folder, use_safetensors=not is_pickled)
+            )
 
     def save(self, folder: Path) -> None:
         with files.staged(folder / VAE_FOLDER) as partial:

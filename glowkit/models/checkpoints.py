@@ -68,7 +68,12 @@ def weights_digest(network: nn.Module) -> str:
 
 @contextmanager
 def fetching(name_or_folder: str | Path) -> Iterator[None]:
-    """Around a library's `from_pretrained`, whose errors run to many lines."""
+    """Around a library's `from_pretrained`, whose errors run to many lines.
+
+    A `Path` is a folder. If it is absent, no repository of that name is fetched in its place.
+    """
+    if isinstance(name_or_folder, Path) and not name_or_folder.is_dir():
+        raise GlowkitError(f"cannot load {name_or_folder}: there is no such folder")
     try:
         yield
     except Exception as error:  # The Hub's client and each loader have errors of their own.

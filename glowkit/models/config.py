@@ -6,6 +6,8 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_
 
 from glowkit.settings import Settings
 
+PAINT = "tencent/Hunyuan3D-2.1"
+DINO_OF_PAINT = "facebook/dinov2-giant"
 ROTARY_HEAD_MULTIPLE = 16  # A head splits 3:3:2 between the axes, in pairs of channels.
 
 # `--set` gives a list as text, such as "64,128" or "[64, 128]".

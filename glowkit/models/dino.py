@@ -14,7 +14,6 @@ from glowkit.manifests import files
 from glowkit.models.checkpoints import fetching
 
 DINO_FOLDER = "dino"
-DINO_OF_PAINT = "facebook/dinov2-giant"
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 

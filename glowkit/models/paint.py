@@ -13,6 +13,7 @@ from huggingface_hub import snapshot_download
 from torch import Tensor
 
 from glowkit.errors import GlowkitError
+from glowkit.models.autoencoders import PretrainedAutoencoder
 from glowkit.models.checkpoints import fetching
 from glowkit.models.config import Architecture, UNetConfig, Usage
 from glowkit.models.unet import DualBranchUNet
@@ -121,6 +122,10 @@ def load_paint_unet(folder: Path, usage: Usage | None = None) -> DualBranchUNet:
     except (OSError, LookupError, RuntimeError, ValueError) as error:
         cause = " ".join(str(error).split())[:200]
         raise GlowkitError(f"{folder} is not a Hunyuan3D-2.1 Paint checkpoint: {cause}") from error
+
+
+def load_paint_vae(folder: Path) -> PretrainedAutoencoder:
+    return PretrainedAutoencoder.load(folder / "vae", is_pickled=True)
 
 
 def tell_licence() -> None:

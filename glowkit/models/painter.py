@@ -10,11 +10,12 @@ from torch import Tensor
 from glowkit.errors import GlowkitError
 from glowkit.geometry.arrays import Floats
 from glowkit.models import pictures
-from glowkit.models.autoencoders import Autoencoder, PretrainedAutoencoder, load_autoencoder
+from glowkit.models.autoencoders import Autoencoder, load_autoencoder
 from glowkit.models.checkpoints import load_network
-from glowkit.models.config import StrengthConfig, UNetConfig, Usage
-from glowkit.models.dino import DINO_FOLDER, DINO_OF_PAINT, Dino
-from glowkit.models.paint import find_paint, load_paint_unet, tell_licence
+from glowkit.models.config import DINO_OF_PAINT, PAINT, StrengthConfig, UNetConfig, Usage
+from glowkit.models.dino import DINO_FOLDER, Dino
+from glowkit.models.gpu_memory import when_gpu_is_full
+from glowkit.models.paint import find_paint, load_paint_unet, load_paint_vae, tell_licence
 from glowkit.models.sampling import sample
 from glowkit.models.strength import STRENGTH_FILE, StrengthEstimator
 from glowkit.models.unet import UNET_FILE, Conditions, DualBranchUNet
@@ -51,16 +52,16 @@ class Painter:
     @classmethod
     def from_paint(
         cls,
-        name_or_folder: str | Path = "tencent/Hunyuan3D-2.1",
+        name_or_folder: str | Path = PAINT,
         device: str | None = None,
         dino: str | Path = DINO_OF_PAINT,
         usage: Usage | None = None,
     ) -> Self:
         folder = find_paint(name_or_folder)
         unet = load_paint_unet(folder, usage).eval()
-        autoencoder = PretrainedAutoencoder.load(folder / "vae")
-        return cls(unet, autoencoder, Dino.load(dino), is_paint=True).to(device)
+        return cls(unet, load_paint_vae(folder), Dino.load(dino), is_paint=True).to(device)
 
+    @when_gpu_is_full("free some of it, or use --device cpu")
     def to(self, device: str | None = None, precision: torch.dtype | None = None) -> Self:
         """By default to a GPU in half precision, or else to the CPU in single precision."""
         try:
@@ -79,6 +80,7 @@ class Painter:
         return self.unet.config.usage.resolution
 
     @torch.no_grad()
+    @when_gpu_is_full("lower max_views, or use --device cpu")
     def paint(
         self,
         normal: Floats,
@@ -130,7 +132,7 @@ class Painter:
     def estimate_strength(self, picture: Floats) -> float:
         if self.strength is None:
             raise GlowkitError(
-                f"this checkpoint has no {STRENGTH_FILE} yet: run `glowkit train strength` on it"
+                f"this checkpoint has no {STRENGTH_FILE} yet: let its training finish"
             )
         config = self.strength.config
         reference = self._reference(picture, config.resolution)

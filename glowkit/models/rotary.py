@@ -15,7 +15,9 @@ def voxel_indices(position: Tensor, grid: int) -> Tensor:
     cells = position.half().unflatten(-1, (grid, -1)).unflatten(-3, (grid, -1))
     on_object = (cells != 1).all(dim=-5, keepdim=True)
     count = on_object.sum(dim=(-3, -1))
-    mean = (cells * on_object).sum(dim=(-3, -1)) / count.clamp(min=1)
+    # With no dtype, a GPU's autocast would sum in single precision.
+    total = (cells * on_object).sum(dim=(-3, -1), dtype=torch.float16)
+    mean = total / count.clamp(min=1)
     is_covered = count >= cells.shape[-3] * cells.shape[-1] // 16
     indices = (mean * is_covered * (VOXELS_PER_TOKEN * grid - 1)).round()
     return indices.flatten(-2).transpose(-1, -2).to(torch.int16)

@@ -16,6 +16,7 @@ from tqdm import tqdm
 
 from glowkit.errors import GlowkitError
 from glowkit.models.checkpoints import save_tensors
+from glowkit.models.gpu_memory import when_gpu_is_full
 from glowkit.training import schedule, state
 from glowkit.training.assets import Example, Examples
 from glowkit.training.curves import Curves
@@ -48,17 +49,20 @@ class Task(ABC):
         return []
 
 
+@when_gpu_is_full("lower examples_at_once, or use gradient_checkpointing, or parallel=fsdp")
 def fit(
     task: Task, settings: Optimisation, workshop: Workshop, state_file: Path, recipe: Any
 ) -> None:
     """Train from where `state_file` left off, and write the weights to the checkpoint."""
     first = state.saved_step(state_file)
+    if first > settings.steps:
+        raise GlowkitError(f"{workshop.folder} is at step {first}, past steps={settings.steps}")
     if first:
         state.restore_weights(state_file, task.network)
     trainer = Trainer(task, settings, workshop)
     if first:
         state.restore_moments(state_file, trainer.optimiser, trainer.trained)
-    if first >= settings.steps:
+    if first == settings.steps:
         # The last run may have stopped between its two files.
         trainer.save(None, first, recipe)
         return
@@ -113,7 +117,7 @@ class Trainer:
         if not means.isfinite().all():
             raise GlowkitError(
                 f"{self._task.name} training stopped at step {step + 1}, where the loss or its "
-                "gradient was not a number. Saved weights are from before it: lower learning_rate"
+                "gradient was not a number: try a lower learning_rate, with another --out"
             )
         rate = self.optimiser.param_groups[0]["lr"] = schedule.learning_rate(step, self._settings)
         self.optimiser.step()

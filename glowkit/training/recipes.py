@@ -19,7 +19,7 @@ Recipe = dict[str, Any]
 def recipe_of(settings: Settings, without: tuple[str, ...] = (), **others: Any) -> Recipe:
     """Flat, with keys as `--set` writes them."""
     values = settings.model_dump(mode="json", exclude=set(without))
-    flat = {}
+    flat: Recipe = {}
     for key, value in values.items():
         group = {f"{key}.{name}": it for name, it in value.items()} if type(value) is dict else None
         flat |= group or {key: value}

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import torch
 
@@ -14,7 +14,7 @@ from glowkit.models.checkpoints import weights_digest
 from glowkit.models.dino import DINO_FOLDER, Dino
 from glowkit.models.strength import STRENGTH_FILE
 from glowkit.models.unet import UNET_FILE
-from glowkit.settings import Settings, layered
+from glowkit.settings import Settings, layered, read_values
 from glowkit.training.assets import TrainingAssets
 from glowkit.training.emission_task import EmissionTask
 from glowkit.training.latents import LatentStore
@@ -23,58 +23,82 @@ from glowkit.training.presets import PRESETS
 from glowkit.training.recipes import recipe_of, refuse_another_run, state_file_for
 from glowkit.training.schedule import parts_of_a_step
 from glowkit.training.settings import EmissionSettings, StrengthSettings
-from glowkit.training.starting_point import chosen_dino, starting_painter
+from glowkit.training.starting_point import as_used, chosen_dino, starting_painter
+from glowkit.training.state import saved_step
 from glowkit.training.strength_task import StrengthTask
 from glowkit.training.workshop import Workshop
 
+Model = Literal["emission", "strength"]
 _SETTINGS_FILE = "{}-settings.json"
 
 
 def train(
-    model: Literal["emission", "strength"],
+    model: Model,
     data: Dataset | str | Path,
     out: str | Path,
-    preset: Literal["tiny", "small", "paper"] = "small",
+    preset: Literal["tiny", "small", "paper"] | None = None,
     settings: Mapping[str, Any] | None = None,
     *,
     progress: bool = True,
 ) -> Path:
     """Train into the checkpoint folder `out`, or resume there, and return it.
 
-    `settings` are nested changes to the preset, such as {"loss": {"dice_weight": 0}}.
+    `settings` are nested changes to the preset, such as {"loss": {"dice_weight": 0}}. The preset
+    is "small" by default, but a checkpoint's estimator is refitted with its own settings.
     """
-    chosen = _settings(model, preset, settings or {})
     folder = _checkpoint_folder(out)
+    if model == "strength" and not preset and (own := _recorded(folder, "emission")):
+        settings = layered(EmissionSettings.check(own).for_strength().model_dump(), settings or {})
+    chosen = _settings(model, preset or "small", settings or {})
     assets = TrainingAssets(data if isinstance(data, Dataset) else open_dataset(data), chosen)
     workshop = Workshop(folder, chosen, progress)
     with workshop.claimed():
         if isinstance(chosen, EmissionSettings):
-            dino = _train_emission(assets, chosen, workshop)
-            chosen = chosen.for_strength()
-        elif (folder / UNET_FILE).exists():
-            dino = Dino.load(folder / DINO_FOLDER)  # The UNet depends on this one.
+            _train_emission(assets, chosen, workshop)
         else:
-            dino = chosen_dino(chosen)
-            _record(workshop, "strength", chosen)
-            if workshop.is_main:
-                dino.save(folder)
-        _train_strength(dino, assets, chosen, workshop)
+            _train_strength_alone(assets, chosen, workshop)
     return folder
 
 
-def _train_emission(assets: TrainingAssets, settings: EmissionSettings, workshop: Workshop) -> Dino:
+def _train_emission(assets: TrainingAssets, settings: EmissionSettings, workshop: Workshop) -> None:
     for optimisation in (settings, settings.strength):  # Refused now, and not after days.
         parts_of_a_step(optimisation, workshop.rank, workshop.process_count)
     state_file = workshop.scratch / "emission.safetensors"
     recipe = recipe_of(settings, without=("steps", "strength"), data=assets.digest)
     refuse_another_run(state_file, workshop.folder / UNET_FILE, recipe)
-    _record(workshop, "emission", settings)
+    before = _recorded(workshop.folder, "emission")
+    if not before:
+        _record(workshop, "emission", settings)  # The folder is now ours to resume in.
     painter = starting_painter(assets, settings, workshop, state_file)
+    settings = as_used(settings, painter)
+    if saved_step(state_file) <= settings.steps:  # Or else `fit` refuses.
+        _record(workshop, "emission", settings)
     levels = len(painter.unet.config.architecture.widths)
     store = LatentStore(workshop.scratch / "latents", painter.autoencoder, levels, settings)
     store.fill(assets, settings.steps * settings.batch_size, painter.autoencoder, workshop)
     fit(EmissionTask(painter, assets, store, settings), settings, workshop, state_file, recipe)
-    return painter.dino
+
+    # An estimator that `train strength` made since is kept, unless this run asks for a new one.
+    is_same = before.get("strength") == settings.strength.model_dump(mode="json")
+    is_refitted = _recorded(workshop.folder, "strength").get("dino") == DINO_FOLDER
+    if not (is_same and is_refitted and (workshop.folder / STRENGTH_FILE).exists()):
+        _train_strength(painter.dino, assets, settings.for_strength(), workshop)
+
+
+def _train_strength_alone(
+    assets: TrainingAssets, settings: StrengthSettings, workshop: Workshop
+) -> None:
+    folder = workshop.folder
+    if (folder / UNET_FILE).exists():
+        # The UNet depends on this one. Naming it also marks the estimator as a refit.
+        settings = settings.model_copy(update={"dino": DINO_FOLDER})
+        dino = Dino.load(folder / DINO_FOLDER)
+    else:
+        dino = chosen_dino(settings)
+        _record(workshop, "strength", settings)
+        if workshop.is_main:
+            dino.save(folder)
+    _train_strength(dino, assets, settings, workshop)
 
 
 def _train_strength(
@@ -105,11 +129,16 @@ def _checkpoint_folder(out: str | Path) -> Path:
     if files.is_url(location):
         raise GlowkitError("a checkpoint is written to a local or shared folder, not to a URL")
     folder = Path(location)
-    if not any(folder.glob(_SETTINGS_FILE.format("*"))):
+    if not any(_recorded(folder, model) for model in get_args(Model)):
         for name in (VAE_FOLDER, DINO_FOLDER, PATCH_AUTOENCODER_FILE, STRENGTH_FILE, UNET_FILE):
             if (folder / name).exists():
                 raise GlowkitError(f"{folder} is not a glowkit checkpoint, yet it holds {name}")
     return folder
+
+
+def _recorded(folder: Path, model: str) -> dict[str, Any]:
+    path = folder / _SETTINGS_FILE.format(model)
+    return read_values(path) if path.exists() else {}
 
 
 def _record(workshop: Workshop, model: str, settings: Settings) -> None:

@@ -4,8 +4,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
-from glowkit.geometry.cameras import VIEWS
+from glowkit.geometry.cameras import AXIS_VIEWS, VIEWS
 from glowkit.models.config import (
+    DINO_OF_PAINT,
+    PAINT,
     Architecture,
     DinoResolution,
     PatchAutoencoderConfig,
@@ -13,8 +15,6 @@ from glowkit.models.config import (
     Usage,
 )
 from glowkit.settings import Settings
-
-AXIS_VIEWS = list(VIEWS)[:6]
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 
@@ -58,7 +58,7 @@ class Run(Machine):
     seed: NonNegativeInt = 0
     split: Literal["train", "all"] = "train"
     resolution: Resolution = 512
-    dino: str | None = "facebook/dinov2-giant"  # None: a miniature with random weights.
+    dino: str | None = DINO_OF_PAINT  # None: a miniature with random weights.
     references: References = References()
 
 
@@ -91,7 +91,7 @@ class EmissionSettings(Run, Optimisation, Usage):
     """Of `glowkit train emission`."""
 
     # Paint, or a glowkit checkpoint. It decides the network and the autoencoder.
-    start_from: str | None = "tencent/Hunyuan3D-2.1"
+    start_from: str | None = PAINT
     views: PositiveInt = 6  # In one example.
     target_views: Literal["axes", "all"] = "axes"  # That they are drawn from.
     network: Architecture = Architecture()
@@ -105,7 +105,7 @@ class EmissionSettings(Run, Optimisation, Usage):
 
     @property
     def target_view_names(self) -> list[str]:
-        return AXIS_VIEWS if self.target_views == "axes" else list(VIEWS)
+        return list(AXIS_VIEWS if self.target_views == "axes" else VIEWS)
 
     @model_validator(mode="after")
     def _views_exist(self) -> Self:

@@ -16,7 +16,7 @@ from glowkit.models.autoencoders import (
 from glowkit.models.checkpoints import read_config
 from glowkit.models.config import Architecture, UNetConfig
 from glowkit.models.dino import DINO_FOLDER, Dino
-from glowkit.models.paint import find_paint, load_paint_unet
+from glowkit.models.paint import find_paint, load_paint_unet, load_paint_vae
 from glowkit.models.painter import Painter
 from glowkit.models.strength import STRENGTH_FILE
 from glowkit.models.unet import UNET_FILE, DualBranchUNet
@@ -35,16 +35,17 @@ def starting_painter(
     if state_file.exists():
         painter = _own(state_file, workshop.folder)
     else:
+        source = settings.start_from
+        painter = _pretrained(source, settings) if source else _new(assets, settings, workshop)
+        _check_fit(painter, settings.resolution)
+        workshop.wait()
         if workshop.is_main:
             # Left by a run that stopped before its first checkpoint, perhaps with other settings.
             for name in (VAE_FOLDER, PATCH_AUTOENCODER_FILE, STRENGTH_FILE):
                 files.discard(workshop.folder / name)
-        source = settings.start_from
-        painter = _pretrained(source, settings) if source else _new(assets, settings, workshop)
-        _check_fit(painter, settings.resolution)
-        if workshop.is_main:
             painter.dino.save(workshop.folder)
             painter.autoencoder.save(workshop.folder)
+    painter.precision = workshop.precision
     unet = painter.unet.float()
     unet.config = unet.config.model_copy(update={"usage": settings.usage})
     unet.recompute_activations(settings.gradient_checkpointing)
@@ -53,6 +54,14 @@ def starting_painter(
     for frozen in (painter.autoencoder, painter.dino):
         frozen.requires_grad_(False).to(workshop.device, torch.float32)
     return painter
+
+
+def as_used(settings: EmissionSettings, painter: Painter) -> EmissionSettings:
+    """With what `start_from` decided in the place of what it overrode."""
+    decided: dict[str, object] = {"network": painter.unet.config.architecture}
+    if settings.start_from and _is_checkpoint(settings.start_from):
+        decided["dino"] = f"{settings.start_from}/{DINO_FOLDER}"
+    return settings.model_copy(update=decided)
 
 
 def chosen_dino(settings: Run) -> Dino:
@@ -68,12 +77,16 @@ def _own(state_file: Path, folder: Path) -> Painter:
     return Painter(unet.to_empty(device="cpu"), load_autoencoder(folder), dino)
 
 
+def _is_checkpoint(source: str) -> bool:
+    return (Path(source).expanduser() / UNET_FILE).exists()
+
+
 def _pretrained(source: str, settings: EmissionSettings) -> Painter:
-    if (Path(source).expanduser() / UNET_FILE).exists():
+    if _is_checkpoint(source):
         return Painter.from_pretrained(source, "cpu")
     folder = find_paint(source)
     unet = load_paint_unet(folder)
-    return Painter(unet, PretrainedAutoencoder.load(folder / "vae"), chosen_dino(settings))
+    return Painter(unet, load_paint_vae(folder), chosen_dino(settings))
 
 
 def _new(assets: TrainingAssets, settings: EmissionSettings, workshop: Workshop) -> Painter:
@@ -86,10 +99,10 @@ def _new(assets: TrainingAssets, settings: EmissionSettings, workshop: Workshop)
         torch.manual_seed(settings.seed)
         task = AutoencoderTask(assets, settings)
         others = {"data": assets.digest, "seed": settings.seed, "resolution": settings.resolution}
-        recipe = recipe_of(settings.autoencoder, **others)
+        recipe = recipe_of(settings.autoencoder) | others
         state_file = state_file_for(workshop.scratch, task.name, recipe)
         fit(task, settings.autoencoder, workshop, state_file, recipe)
-        autoencoder = load_autoencoder(workshop.folder)
+        autoencoder = task.network
     torch.manual_seed(settings.seed)
     config = UNetConfig(
         architecture=settings.network,

@@ -8,6 +8,7 @@ from torch import Tensor
 from torchvision.utils import make_grid
 
 from glowkit.geometry.arrays import Floats
+from glowkit.geometry.cameras import AXIS_VIEWS
 from glowkit.geometry.colour import psnr
 from glowkit.geometry.glow import emission_dice
 from glowkit.manifests.dataset import Asset
@@ -15,7 +16,7 @@ from glowkit.models import pictures
 from glowkit.models.painter import Painter
 from glowkit.training.maps import read_maps
 from glowkit.training.references import draw_shots
-from glowkit.training.settings import AXIS_VIEWS, References
+from glowkit.training.settings import References
 
 
 class Comparison(NamedTuple):
@@ -24,7 +25,7 @@ class Comparison(NamedTuple):
 
 
 def compare(painter: Painter, asset: Asset, picture: Floats, seed: int = 0) -> Comparison:
-    maps = read_maps(asset, AXIS_VIEWS, painter.resolution)
+    maps = read_maps(asset, list(AXIS_VIEWS), painter.resolution)
     albedo, emission, normal, position, coverage = map(pictures.channels_last, maps)
     on_object = coverage[..., 0] > 0
     painted = painter.paint(normal, position, coverage[..., 0], picture, seed=seed)

@@ -40,10 +40,11 @@ class Workshop:
         self.is_main = self.rank == 0
         self.shows_progress = progress and self.is_main
         has_bf16 = self.device.type == "cuda" and torch.cuda.is_bf16_supported(False)
-        self._is_bf16 = machine.precision == "bf16" or (machine.precision == "auto" and has_bf16)
+        is_bf16 = machine.precision == "bf16" or (machine.precision == "auto" and has_bf16)
+        self.precision = torch.bfloat16 if is_bf16 else torch.float32
 
     def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self._is_bf16)
+        return torch.autocast(self.device.type, torch.bfloat16, self.precision == torch.bfloat16)
 
     def wait(self) -> None:
         self.accelerator.wait_for_everyone()

@@ -25,6 +25,12 @@ EmissionTask.losses = listing
 train_briefly(data, out / "ddp", cycle_steps=4)
 for steps in (2, 4):
     train_briefly(
-        data, out / "fsdp", parallel="fsdp", gradient_checkpointing=True, steps=steps, cycle_steps=4
+        data,
+        out / "fsdp",
+        parallel="fsdp",
+        gradient_checkpointing=True,
+        validate_every=3,
+        steps=steps,
+        cycle_steps=4,
     )
 torch.distributed.destroy_process_group()

@@ -1,4 +1,5 @@
 import shutil
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -99,6 +100,12 @@ def test_fine_tuning_paint_leaves_its_frozen_parts(paint, sample_dataset, tmp_pa
     assert "Community License" in caplog.text
 
 
+def test_a_full_gpu_gets_one_line(painter, asset, monkeypatch):
+    monkeypatch.setattr(painter.unet, "forward", Mock(side_effect=torch.OutOfMemoryError("a\nb")))
+    with pytest.raises(GlowkitError, match="ran out of memory: lower max_views"):
+        painter.paint(*geometry_of(asset), asset.views["front"].reference())
+
+
 def cut_short(folder):
     (folder / "unet.safetensors").write_bytes((folder / "unet.safetensors").read_bytes()[:-9])
 
@@ -115,7 +122,7 @@ def from_the_future(folder):
             lambda folder: (folder / "autoencoder.safetensors").unlink(),
             "autoencoder.safetensors is missing",
         ),
-        (lambda folder: shutil.rmtree(folder / "dino"), "cannot load"),
+        (lambda folder: shutil.rmtree(folder / "dino"), "dino: there is no such folder"),
         (cut_short, "damaged"),
         (from_the_future, "format 2"),
     ],

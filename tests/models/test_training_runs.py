@@ -17,6 +17,7 @@ from training_tools import BRIEF, assert_same_weights, curve, geometry_of, train
 
 import glowkit
 from glowkit import GlowkitError
+from glowkit.models.checkpoints import read_config
 from glowkit.models.painter import Painter
 from glowkit.training import latents
 from glowkit.training.emission_task import EmissionTask
@@ -122,6 +123,9 @@ def test_a_longer_run_goes_on_and_encodes_no_map_again(
     train_briefly(sample_dataset, out, steps=5, guidance=2)
     assert list(curve(out, "emission/loss")) == [1, 2, 3, 4, 5]
     assert Painter.from_pretrained(out).unet.config.usage.guidance == 2
+    with pytest.raises(GlowkitError, match="at step 5, past steps=4"):
+        train_briefly(sample_dataset, out)
+    assert json.loads((out / "emission-settings.json").read_text())["steps"] == 5
 
 
 def test_another_run_is_never_mixed_in(sample_dataset, brief_run, tmp_path):
@@ -148,9 +152,10 @@ def test_another_run_is_never_mixed_in(sample_dataset, brief_run, tmp_path):
 
 def test_a_users_files_are_not_overwritten(sample_dataset, tmp_path):
     (tmp_path / "vae").mkdir()
+    (tmp_path / "ui-settings.json").write_text('{"theme": "dark"}')
     with pytest.raises(GlowkitError, match="holds vae"):
         train_briefly(sample_dataset, tmp_path)
-    assert [path.name for path in tmp_path.iterdir()] == ["vae"]
+    assert {path.name for path in tmp_path.iterdir()} == {"vae", "ui-settings.json"}
 
 
 def test_nan_stops_the_run_before_it_is_saved(sample_dataset, brief_run, tmp_path, monkeypatch):
@@ -198,11 +203,15 @@ def test_strength_is_refitted_alone(sample_dataset, brief_run, asset, tmp_path):
     out = shutil.copytree(brief_run, tmp_path / "copy")
     picture = asset.views["front"].reference()
     before = Painter.from_pretrained(out).estimate_strength(picture)
-    for folder in (out, tmp_path / "new"):
-        glowkit.train("strength", sample_dataset, folder, "tiny", {"steps": 3}, progress=False)
-        assert (folder / "strength.safetensors").exists()
-    assert Painter.from_pretrained(out).estimate_strength(picture) != before
-    assert (out / "unet.safetensors").read_bytes() == (brief_run / "unet.safetensors").read_bytes()
+    for folder, preset in ((out, None), (tmp_path / "new", "tiny")):
+        glowkit.train("strength", sample_dataset, folder, preset, {"steps": 3}, progress=False)
+        assert read_config(folder / "strength.safetensors")["dino_resolution"] == 28
+    refitted = Painter.from_pretrained(out).estimate_strength(picture)
+    assert refitted != before
+    train_briefly(sample_dataset, out)
+    assert Painter.from_pretrained(out).estimate_strength(picture) == refitted
+    unets = (load_file(folder / "unet.safetensors") for folder in (out, brief_run))
+    torch.testing.assert_close(*unets, atol=0, rtol=0)
 
 
 def test_a_step_runs_with_the_real_vae_and_dino(sample_dataset, asset, tmp_path):

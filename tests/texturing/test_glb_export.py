@@ -12,6 +12,7 @@ from PIL import Image
 from texturing_tools import plainly_textured, saved, texels_of, tree_of
 
 from glowkit.errors import GlowkitError
+from glowkit.formats.glb_writer import encode_glb
 from glowkit.formats.gltf_scene import Scene
 from glowkit.formats.mesh_file import load_scene
 from glowkit.geometry.colour import srgb_to_linear
@@ -164,3 +165,18 @@ def test_a_full_disk_leaves_the_old_files_and_no_new_ones(tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, old_limits)
     assert {path: path.read_bytes() for path in out.parent.iterdir()} == before
+
+
+def test_what_json_cannot_hold_is_left_out(tmp_path, validator_errors):
+    tree = load_scene(saved(tmp_path, quad((0, 0, 0), (1, 0, 0), (0, 1, 0)))).tree
+    tree["extras"] = {"mass": float("nan"), "name": "kept"}
+    lens = {"yfov": 1, "znear": 0.1, "zfar": float("inf")}
+    tree["cameras"] = [{"type": "perspective", "perspective": lens}]
+    no_keys = {"input": np.zeros((0, 1), np.float32), "output": np.zeros((0, 3), np.float32)}
+    channel = {"sampler": 0, "target": {"node": 0, "path": "scale"}}
+    tree["animations"] = [{"samplers": [no_keys], "channels": [channel]}]
+    tree["materials"] = [{"normalTexture": {"index": 7}}]
+    tree["meshes"][-1]["primitives"][0]["material"] = 0
+    (tmp_path / "out.glb").write_bytes(encode_glb(tree))
+    assert tree_of(tmp_path / "out.glb")["extras"] == {"name": "kept"}
+    assert validator_errors(tmp_path / "out.glb") == []

@@ -1,4 +1,5 @@
 import re
+import struct
 
 import DracoPy
 import meshopt
@@ -13,6 +14,7 @@ from texturing_tools import prepared, saved
 
 from glowkit.errors import GlowkitError
 from glowkit.formats.mesh_file import MeshLimits, load_scene
+from glowkit.geometry.mesh import triangle_areas
 from glowkit.geometry.polygons import triangulate
 
 TRIANGLES = LANTERN.vertices[LANTERN.faces]
@@ -161,6 +163,7 @@ def test_variants_are_framed_as_the_baseline_is(shared, case):
 
 STL = trimesh.Trimesh(LANTERN.vertices, LANTERN.faces).export(file_type="stl")
 PLY = trimesh.Trimesh(LANTERN.vertices, LANTERN.faces).export(file_type="ply")
+TEXT_STL = trimesh.Trimesh(LANTERN.vertices, LANTERN.faces).export(None, "stl_ascii").encode()
 TEXT_PLY = trimesh.Trimesh(LANTERN.vertices, LANTERN.faces).export(None, "ply", encoding="ascii")
 
 
@@ -177,6 +180,8 @@ TEXT_PLY = trimesh.Trimesh(LANTERN.vertices, LANTERN.faces).export(None, "ply", 
         ("a.obj", b"v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 9\n", "does not exist"),
         ("a.obj", b"v 0,5 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n", "damaged number"),
         ("a.stl", STL[:-70], "cut off"),
+        ("a.stl", TEXT_STL + TEXT_STL[:-70], "cut off"),
+        ("a.ply", b"ply\nformat ascii 1.0\nproperty float x\nend_header\n", "damaged line"),
         ("a.ply", PLY[:-70], "cut off"),
         ("a.ply", TEXT_PLY[:-70], "cut off"),
         ("a.fbx", b"Kaydara", "must be GLB"),
@@ -207,3 +212,68 @@ def test_a_buffer_outside_the_meshs_folder_is_not_read(tmp_path):
     (tmp_path / "inner/a.gltf").write_text(text)
     with pytest.raises(GlowkitError, match="not in the source folder"):
         load_scene(tmp_path / "inner/a.gltf")
+
+
+@pytest.mark.parametrize("layout", ["ascii", "binary_little_endian", "binary_big_endian"])
+def test_a_ply_may_mix_triangles_and_concave_polygons(tmp_path, layout):
+    outline = [(2, 1), (1, 1), (1, 2), (0, 2), (0, 0), (2, 0), (3, 0)]
+    rows = [("fffffBBB", [x, y, 0, x / 4, y / 4, 255, 0, 0]) for x, y in outline]
+    rows += [(f"B{len(face)}i", [len(face), *face]) for face in (range(6), (5, 6, 0))]
+    header = ["ply", f"format {layout} 1.0", "comment caf\xe9", "element vertex 7"]
+    header += [f"property float {name}" for name in "xyzst"]
+    header += [f"property uchar {name}" for name in ("red", "green", "blue")]
+    header += ["element face 2", "property list uchar int vertex_indices", "end_header", ""]
+    content = "\r\n".join(header).encode("latin-1")
+    for types, values in rows:
+        if layout == "ascii":
+            content += " ".join(map(str, values)).encode() + b"\r\n"
+        else:
+            content += struct.pack((">" if "big" in layout else "<") + types, *values)
+    (tmp_path / "a.ply").write_bytes(content)
+    scene = load_scene(tmp_path / "a.ply")
+    assert triangle_areas(scene.mesh.triangles).sum() == pytest.approx(3.5)
+    np.testing.assert_allclose(scene.mesh.uv, scene.mesh.vertices[:, :2] / (4, -4) + (0, 1))
+    np.testing.assert_allclose(scene.primitives[0]["attributes"]["COLOR_0"], [[1, 0, 0]] * 7)
+
+
+def test_a_ply_may_give_each_corner_a_uv(tmp_path):
+    (tmp_path / "a.ply").write_text(
+        "ply\nformat ascii 1.0\nelement vertex 4\nproperty float x\nproperty float y\n"
+        "property float z\nelement face 2\nproperty list uchar int vertex_index\n"
+        "property list uchar float texcoord\nend_header\n0 0 0\n1 0 0\n1 1 0\n0 1 0\n"
+        "3 0 1 2 6 0 0 1 0 1 1\n3 0 2 3 6 0 0 .5 1 0 1\n"
+    )
+    mesh = load_scene(tmp_path / "a.ply").mesh
+    assert (len(mesh.vertices), mesh.uv[mesh.faces][1, 1].tolist()) == (5, [0.5, 0])
+
+
+TRIANGLE_OBJ = "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "clean", "as_saved"),
+    [
+        ("a.stl", STL, STL + b"\n"),
+        ("a.stl", STL, b"solid a" + STL[7:]),
+        ("a.stl", TEXT_STL, TEXT_STL.upper().replace(b"\n", b"\r\n")),
+        ("a.obj", TRIANGLE_OBJ.encode(), TRIANGLE_OBJ.encode("utf-16")),
+        ("a.obj", TRIANGLE_OBJ.encode(), b"# C:\\models\\\n" + TRIANGLE_OBJ.encode()),
+        ("a.obj", TRIANGLE_OBJ.encode(), b"vn -1.#IND00 0 0\n" + TRIANGLE_OBJ.encode()),
+    ],
+    ids=["padded", "solid", "capitals", "utf-16", "backslash", "windows nan"],
+)
+def test_files_as_people_save_them(tmp_path, name, clean, as_saved):
+    found = []
+    for content in (clean, as_saved):
+        (tmp_path / name).write_bytes(content)
+        found.append(load_scene(tmp_path / name).mesh.triangles)
+    np.testing.assert_array_equal(*found)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"), [("a.ply", TEXT_PLY[:-70]), ("a.stl", TEXT_STL[:-70])], ids=["ply", "stl"]
+)
+def test_limits_are_judged_before_a_file_is_parsed(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(GlowkitError, match=r"limits\.triangles"):
+        load_scene(tmp_path / name, MeshLimits(triangles=5))

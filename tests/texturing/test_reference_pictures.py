@@ -2,7 +2,7 @@ import io
 
 import numpy as np
 import pytest
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, ImageOps
 
 from glowkit.errors import GlowkitError
 from glowkit.formats.pictures import load_picture
@@ -71,3 +71,26 @@ def test_a_bad_picture_gets_one_line(tmp_path, content, cause):
     (tmp_path / "a.png").write_bytes(content())
     with pytest.raises(GlowkitError, match=rf"^.*a\.png.*{cause}.*$"):
         load_picture(tmp_path / "a.png")
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_is_turned_as_pillow_turns_it(tmp_path, orientation):
+    exif = Image.Exif()
+    exif[274] = orientation
+    Image.fromarray(np.arange(6, dtype=np.uint8).reshape(2, 3)).save(tmp_path / "a.png", exif=exif)
+    expected = np.asarray(ImageOps.exif_transpose(Image.open(tmp_path / "a.png")))
+    np.testing.assert_allclose(load_picture(tmp_path / "a.png")[..., 0] * 255, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("damage", [{"exif": b"Exif\0\0junk junk"}, {"icc_profile": b"cut off"}])
+def test_damaged_metadata_is_passed_over(tmp_path, damage):
+    Image.new("RGB", (2, 2), "red").save(tmp_path / "a.png", **damage)
+    assert load_picture(tmp_path / "a.png")[0, 0].tolist() == [1, 0, 0, 1]
+
+
+def test_a_transparent_colour_outlasts_a_profile(tmp_path):
+    colour = Image.fromarray(np.array([[(0, 255, 0), (9, 9, 9)]], np.uint8))
+    colour.save(tmp_path / "a.png", transparency=(0, 255, 0), icc_profile=PROFILE)
+    Image.fromarray(np.array([[300, 900]], np.uint16)).save(tmp_path / "b.png", transparency=300)
+    for name in ("a.png", "b.png"):
+        assert load_picture(tmp_path / name)[0, :, 3].tolist() == [0, 1]

@@ -14,6 +14,7 @@ from glowkit.inference.uv_layout import uv_fault
 
 SHEET = quad((0, 0, 0), (1, 0, 0), (0, 1, 0))
 OTHER = quad((0, 0, 1), (1, 0, 0), (0, 1, 0))
+LED = quad((0, 0, 0.1), (0.03, 0, 0), (0, 0.03, 0))
 
 
 def with_uv(shape, scale=1, offset=0):
@@ -29,6 +30,7 @@ def with_uv(shape, scale=1, offset=0):
         ([with_uv(SHEET, 0)], "missing"),
         ([with_uv(SHEET, np.nan)], "missing"),
         ([SHEET, with_uv(OTHER, 0)], "partly missing"),
+        ([SHEET, with_uv(LED, 0)], "missing or overlapping on a small part"),
         ([with_uv(SHEET, 4)], "tiled"),
         ([SHEET, OTHER], "overlapping"),
         ([with_uv(SHEET, 0.5), with_uv(OTHER, 0.5, 0.3)], "overlapping"),
