@@ -45,7 +45,8 @@ def read_tree(document: GltfDocument, asset: AssetFile) -> Json:
         uri, view = image.pop("uri", None), image.pop("bufferView", None)
         if uri and not uri.startswith("data:"):
             image.setdefault("name", uri)
-        image["data"] = read_uri(asset, uri) if uri else bytes(accessors.view(view))
+        if uri or view is not None:
+            image["data"] = read_uri(asset, uri) if uri else bytes(accessors.view(view))
     _expand_instances(document, accessors)
 
     tree = {key: value for key, value in document.json.items() if key not in _STORAGE}

@@ -20,7 +20,6 @@ from glowkit.models.checkpoints import fetching
 from glowkit.models.pictures import standardised
 
 DINO_FOLDER = "dino"
-DINO_OF_PAINT = "facebook/dinov2-giant"
 
 
 class Dino(nn.Module):

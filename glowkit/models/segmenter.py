@@ -14,6 +14,7 @@ from glowkit.manifests.labels import LabelTable
 from glowkit.models.checkpoints import load_network
 from glowkit.models.config import SegmenterConfig
 from glowkit.models.devices import chosen_device
+from glowkit.models.gpu_memory import when_gpu_is_full
 from glowkit.models.pictures import channels_first, channels_last, resampled
 from glowkit.models.sam import SAM_FOLDER, load_sam
 from glowkit.models.segmenter_network import SEGMENTER_FILE, SegmenterHead, SegmenterNetwork
@@ -24,6 +25,7 @@ class Segmenter:
     network: SegmenterNetwork
 
     @classmethod
+    @when_gpu_is_full("free some of it, or use --device cpu")
     def from_pretrained(cls, folder: str | Path, device: str | None = None) -> Self:
         """From the folder that `glowkit train materials` wrote. `device` defaults to a GPU."""
         folder = Path(folder).expanduser().absolute()
@@ -48,6 +50,7 @@ class Segmenter:
     def network_input(self, picture: Floats) -> Tensor:
         return resampled(channels_first(picture).to(self.network.sam.device), self.resolution)
 
+    @when_gpu_is_full("free some of it, or use --device cpu")
     @torch.no_grad()
     def votes(self, picture: Floats, side: int, metaclass: str | None = None) -> Floats:
         """A square sRGB picture to (side, side, classes), supposing each pixel is on the object.

@@ -196,6 +196,7 @@ def test_texture_takes_metallic_and_roughness_from_a_segmenter(
         ("good.glb --out a.glb", "is not a material segmenter's checkpoint"),
         ("good.glb --out good.glb", "would replace the input"),
         ("good.glb --out a.glb --set limits.triangles=5", "limits.triangles"),
+        ("linked.glb --out b.glb", "would replace the input"),
         ("lost.glb --out a.glb", "texture 'lost.png' is not in the asset's folder"),
         ("broken.glb --out a.glb", "is not a PNG"),
         ("in.obj --out a.glb", ".mtl file is not in its folder"),
@@ -203,7 +204,9 @@ def test_texture_takes_metallic_and_roughness_from_a_segmenter(
 )
 def test_a_mistake_gets_one_line_and_no_files(tmp_path, monkeypatch, arguments, cause):
     monkeypatch.chdir(tmp_path)
-    for name, texture in (("good", HALVES), ("lost", "lost.png"), ("broken", b"text")):
+    (tmp_path / "b.labels.png").write_bytes(png(HALVES))
+    textures = {"good": HALVES, "lost": "lost.png", "broken": b"text", "linked": "b.labels.png"}
+    for name, texture in textures.items():
         gltf = Gltf()
         gltf.place(BODY, gltf.material({"baseColorTexture": gltf.texture(texture)}))
         gltf.save(tmp_path / f"{name}.glb")
