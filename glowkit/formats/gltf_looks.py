@@ -115,7 +115,7 @@ def metallic_surface(material: Json) -> Json:
 
 
 def uv_set(use: Json) -> int:
-    return extension(use, "KHR_texture_transform").get("texCoord", use.get("texCoord", 0))
+    return (use | extension(use, "KHR_texture_transform")).get("texCoord", 0)
 
 
 def _texture(tree: Json, index: int, is_opaque: bool) -> Texture:

@@ -39,7 +39,7 @@ def decode_texture(data: bytes, name: str) -> Integers:
         bands = _in_srgb(image).split()
     # Band by band, because Pillow would blacken the colour under clear texels.
     size = min(image.width, LONGEST_SIDE), min(image.height, LONGEST_SIDE)
-    return np.dstack([band.resize(size, Image.Resampling.BOX) for band in bands])
+    return np.dstack([np.asarray(band.resize(size, Image.Resampling.BOX)) for band in bands])
 
 
 def as_gltf_image(data: bytes, name: str) -> bytes:

@@ -112,8 +112,7 @@ class MioPictures(LabelledPictures):
         (height, width), (rows, columns) = picture.shape[:2], labels.shape
         if abs(height * columns / (width * rows) - 1) > 0.02:
             raise GlowkitError(f"{item.labels} is not the shape of {item.picture}")
-        colour, alpha = picture[..., :3], picture[..., 3:]
-        return colour * alpha + (1 - alpha), labels
+        return np.asarray(1 + (picture[..., :3] - 1) * picture[..., 3:]), labels  # on white
 
 
 def _id_counts(pair: mio_folder.Pair) -> Integers:

@@ -87,6 +87,16 @@ def obj_with_library(folder):
     return folder / "in.obj"
 
 
+def ply_with_texture(folder):
+    (folder / "skin.png").write_bytes(png(HALVES))
+    header = ["ply", "format ascii 1.0", "comment TextureFile skin.png", "element vertex 4"]
+    header += [f"property float {name}" for name in "xyzst"]
+    header += ["element face 1", "property list uchar int vertex_indices", "end_header"]
+    rows = ["0 0 0 0 0", "1 0 0 1 0", "1 1 0 1 1", "0 1 0 0 1", "4 0 1 2 3"]
+    (folder / "in.ply").write_text("\n".join(header + rows))
+    return folder / "in.ply"
+
+
 def looks_of(path):
     scene = load_scene(path)
     points = Surface.frame(scene.mesh, whole_scene=True).scatter(2000)
@@ -99,7 +109,7 @@ def run(*arguments):
 
 @pytest.mark.parametrize(
     "write",
-    [mirrored, tiled, plain_colours, obj_with_library]
+    [mirrored, tiled, plain_colours, obj_with_library, ply_with_texture]
     + [vertex_colours(f"in.{kind}") for kind in ("glb", "obj", "ply")],
 )
 def test_red_becomes_metal_however_it_is_stored(write, tmp_path, validator_errors):

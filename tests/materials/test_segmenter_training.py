@@ -59,7 +59,12 @@ def test_the_network_sees_the_same_pictures_in_training_and_in_use(
         used, stored, written = map(np.stack, (used, stored, written))
         np.testing.assert_allclose(written, stored, atol=0.6 / 255)
         on_object = stored < 1
-        assert psnr(used[on_object], stored[on_object]) > 26
+        # The bar is one that the same views without their shading fail.
+        views = sample_dataset[asset_id].views
+        flat = [1 + (views[name].albedo - 1) * views[name].mask[..., None] for name in VIEWS]
+        flat = np.moveaxis(flat, 3, 1)
+        likeness = psnr(used[on_object], stored[on_object])
+        assert likeness > 26 > psnr(flat[on_object], stored[on_object])
 
 
 def test_it_learns_from_an_exported_folder_and_stores_the_table(mio_segmenter):
