@@ -4,7 +4,8 @@
 
 GENERATED is the folder that `glowkit samples` wrote; the other assets count as real. The assets'
 source files must be where they were curated from. Errors are against each file's own metallic and
-roughness, over the surface that the views see, and every asset counts alike.
+roughness, over the surface that the views see, and every asset counts alike. Copies of one shape
+count once.
 """
 
 import argparse
@@ -70,11 +71,12 @@ def main():
     dataset = glowkit.open_dataset(arguments.dataset)
     pipeline = glowkit.MaterialPipeline.from_pretrained(arguments.checkpoint)
     results = {"real": [], "generated": []}
-    for asset in dataset.values():
+    by_shape = {asset.record["geometry_fingerprint"]: asset for asset in dataset.values()}
+    for asset in by_shape.values():
         if asset.split == arguments.split:
             path = Path(asset.record["source_uri"])
             true, found = true_and_found(pipeline(path, MaterialSettings(texture_size=512)))
-            is_generated = path.is_relative_to(arguments.generated.absolute())
+            is_generated = path.resolve().is_relative_to(arguments.generated.resolve())
             results["generated" if is_generated else "real"].append((true, found))
             errors = np.abs(true - found).mean(axis=0)
             print(f"{path.parent.name}/{path.name}: {errors[0]:.3f} {errors[1]:.3f}", flush=True)

@@ -3,17 +3,18 @@
     PYTHONPATH=tests/materials python benchmarks/materials_voting.py ASSET... [--radius R]
 
 True classes are MIO's derived labels, or else its class nearest in value. Blotches make 20% of
-the surface wrong: the same ones in every view, or others in each.
+the visible surface wrong: the same ones in every view, or others in each.
 """
 
 import argparse
 from pathlib import Path
 
 import numpy as np
-from spoilt_labels import BLOTCH_RADIUS, Blotches, ballot_of
+from spoilt_labels import BLOTCH_RADIUS, Blotches, ballot_of, visible_points
 
 from glowkit.formats.gltf_looks import Look
 from glowkit.formats.mesh_file import load_scene
+from glowkit.inference.material_views import voting_views
 from glowkit.inference.settings import MeshSettings, VotingSettings
 from glowkit.inference.workpiece import Workpiece
 from glowkit.manifests.derived_labels import derived_labels
@@ -22,7 +23,7 @@ from glowkit.manifests.labels import IGNORE, MIO
 CLASSES = len(MIO.classes)
 # A small part has under this share of the visible surface.
 SMALL = 0.02
-PATTERNS = 6
+PATTERNS = len(voting_views())
 
 
 def score(path, radius):
@@ -37,7 +38,8 @@ def score(path, radius):
         derived = derived_labels(names, scene.mesh.face_materials[faces], own[:, 0])
         return np.where(derived == IGNORE, MIO.nearest(own), derived) - 1
 
-    patterns = [Blotches(atlas.surface, 0.2, CLASSES, seed, radius) for seed in range(PATTERNS)]
+    visible = visible_points(workpiece.rasteriser)
+    patterns = [Blotches(visible, 0.2, CLASSES, seed, radius) for seed in range(PATTERNS)]
     true, parts = truth(atlas.faces, atlas.weights), atlas.surface.parts[atlas.faces]
     rows = []
     for pattern_count in (0, PATTERNS, 1):

@@ -12,12 +12,19 @@ from glowkit.manifests.labels import MIO, LabelTable
 BLOTCH_RADIUS = 0.04
 
 
-class Blotches:
-    """Balls at random places that cover `share` of the surface. Each makes one wrong class."""
+def visible_points(rasteriser):
+    """Spread evenly over the surface that some view sees."""
+    faces, weights = rasteriser.surface.scatter(10_000)
+    points = interpolate(rasteriser.surface.triangles, faces, weights)
+    seen = [rasteriser.sees(view.camera, points, faces) for view in voting_views()]
+    return points[np.any(seen, axis=0)]
 
-    def __init__(self, surface, share, class_count, seed, radius=BLOTCH_RADIUS):
+
+class Blotches:
+    """Balls at random places that cover `share` of the points. Each makes one wrong class."""
+
+    def __init__(self, points, share, class_count, seed, radius=BLOTCH_RADIUS):
         random = np.random.default_rng(seed)
-        points = interpolate(surface.triangles, *surface.scatter(20_000))
         centres, nearby = random.permutation(points), KDTree(points)
         covered, count = np.zeros(len(points), bool), 0
         while covered.mean() < share:

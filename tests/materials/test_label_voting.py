@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import diags_array
 from scipy.sparse.csgraph import connected_components
-from spoilt_labels import Blotches, ballot_of
+from spoilt_labels import Blotches, ballot_of, visible_points
 from texturing.texturing_tools import prepared, saved
 
 from glowkit.formats.gltf_looks import Look
@@ -55,7 +55,7 @@ def test_blotches_are_mended_and_a_handle_keeps_its_label(tmp_path):
     def truth(faces, weights):
         return np.where(faces < 12, colour.at(faces, weights)[:, 0] < 0.4, faces // 12 + 1)
 
-    blotches = Blotches(atlas.surface, 0.2, 5, seed=0)
+    blotches = Blotches(visible_points(workpiece.rasteriser), 0.2, 5, seed=0)
     ballot = ballot_of(
         workpiece,
         colour,
