@@ -1,6 +1,6 @@
 """What voting and region unification each add, with true labels in place of the network.
 
-    PYTHONPATH=tests/materials python benchmarks/materials_voting.py ASSET... [--radius R]
+    PYTHONPATH=tests/materials python benchmarks/materials_voting.py ASSET... [--metal-only]
 
 True classes are MIO's derived labels, or else its class nearest in value. Blotches make 20% of
 the visible surface wrong: the same ones in every view, or others in each.
@@ -26,7 +26,7 @@ SMALL = 0.02
 PATTERNS = len(voting_views())
 
 
-def score(path, radius):
+def score(path, radius, metal_only):
     """(mistakes, stage, 2): the share that is right of the visible surface, and of small parts."""
     scene = load_scene(path)
     workpiece = Workpiece.prepare(scene, MeshSettings(texture_size=512))
@@ -35,6 +35,8 @@ def score(path, radius):
 
     def truth(faces, weights):
         own = values.at(faces, weights)[:, [2, 1]]
+        if metal_only:
+            return (own[:, 0] > 0.5).astype(int)
         derived = derived_labels(names, scene.mesh.face_materials[faces], own[:, 0])
         return np.where(derived == IGNORE, MIO.nearest(own), derived) - 1
 
@@ -63,10 +65,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("assets", nargs="+", type=Path)
     parser.add_argument("--radius", type=float, default=BLOTCH_RADIUS)
+    parser.add_argument("--metal-only", action="store_true", help="Two true classes: metal or not.")
     arguments = parser.parse_args()
     scores = []
     for asset in arguments.assets:
-        scores.append(score(asset, arguments.radius))
+        scores.append(score(asset, arguments.radius, arguments.metal_only))
         print(f"{asset.parent.name}/{asset.name}: {scores[-1][-1, -1, 0]:.1%}", flush=True)
     print(f"{len(scores)} assets; right, of the visible surface (and of small parts)")
     print(f"{'':24}{'one view':16}{'voting':16}and unification")

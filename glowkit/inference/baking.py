@@ -34,8 +34,10 @@ class Baked:
 class Baker:
     """Memory depends on the atlas and the channels, and not on the number of views."""
 
-    def __init__(self, atlas: Atlas, rasteriser: Rasteriser, channels: int) -> None:
-        self._atlas, self._rasteriser = atlas, rasteriser
+    def __init__(
+        self, atlas: Atlas, rasteriser: Rasteriser, channels: int, angle_power: int = ANGLE_POWER
+    ) -> None:
+        self._atlas, self._rasteriser, self._angle_power = atlas, rasteriser, angle_power
         # The weighted sum of each channel, and then the sum of the weights.
         self._sums = np.zeros((len(atlas.faces), channels + 1), np.float32)
 
@@ -59,7 +61,7 @@ class Baker:
             visible[unsure] = self._rasteriser.sees(camera, points.take(unsure, 0), faces[unsure])
             seen = np.flatnonzero(visible)
             samples = pixels.sample(places.take(seen, axis=0), depths[seen], faces[seen])
-            samples *= weight * cosines[faces[seen], None] ** ANGLE_POWER
+            samples *= weight * cosines[faces[seen], None] ** self._angle_power
             self._sums[texels[seen]] += samples
 
         in_chunks(bake, len(atlas.faces))

@@ -37,7 +37,8 @@ class Ballot:
         middles = _least_of_each(of_texels, np.einsum("ta,ta->t", offsets, offsets))
         self._voters = atlas.thinned(middles)
         self._areas = np.bincount(of_texels, atlas.texel_areas())
-        self._baker = Baker(self._voters, workpiece.rasteriser, len(table.classes))
+        # At the power that suits colour, the view that faces a surface would outvote all the rest.
+        self._baker = Baker(self._voters, workpiece.rasteriser, len(table.classes), angle_power=1)
 
     def add(self, raster: Raster, votes: Floats, weight: float = 1.0) -> None:
         """`votes` is (height, width, classes), as large as `raster`."""
