@@ -6,6 +6,7 @@ import numpy as np
 
 from glowkit.geometry.arrays import Flags, Floats
 from glowkit.geometry.colour import brightest_channel, linear_to_srgb
+from glowkit.inference.view_selection import view_weight
 from glowkit.inference.workpiece import Workpiece
 from glowkit.rendering.rasteriser import Raster
 
@@ -28,7 +29,7 @@ def bake_glow_maps(
     baker = workpiece.baker(channels=7)
     for raster, albedo, emission in views:
         glows = glowing(emission)[..., None]
-        baker.add(raster, np.dstack([albedo, emission * glows, glows]))
+        baker.add(raster, np.dstack([albedo, emission * glows, glows]), view_weight(raster.camera))
     baked = baker.finish()
     albedo, emission, votes = baked.values[:, :3], baked.values[:, 3:6], baked.values[:, 6]
     agreed = np.where(baked.seen, votes > SEEN_QUORUM, baked.reached & (votes > UNSEEN_QUORUM))

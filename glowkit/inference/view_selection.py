@@ -20,6 +20,12 @@ CANDIDATES = (
 LEAST_COSINE = math.cos(math.radians(75))
 LEAST_GAIN = 0.01
 TEST_POINTS = 20_000
+# A model paints worse from a camera that no dataset has, so such a view only fills gaps.
+UNFAMILIAR_WEIGHT = 0.03
+
+
+def view_weight(camera: Camera) -> float:
+    return 1.0 if camera in VIEWS.values() else UNFAMILIAR_WEIGHT
 
 
 def choose_cameras(rasteriser: Rasteriser, most: int) -> list[Camera]:

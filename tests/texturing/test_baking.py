@@ -135,3 +135,14 @@ def test_a_real_asset_survives_a_round_trip_through_its_views(shared):
     )
     assert psnr(albedo[raster.covered], true_albedo[raster.covered]) > 28
     assert glows(true_emission).any() and emission_dice(emission, true_emission) > 0.9
+
+
+def test_an_unfamiliar_view_only_fills_gaps(tmp_path):
+    workpiece = prepared(saved(tmp_path, quad((0, 0, 0), (1, 0, 0), (0, 1, 0))), texture_size=64)
+    front, odd = (workpiece.rasteriser.view(Camera(turn, 0), 64) for turn in (0, 10))
+    white, black = np.ones((64, 64, 3)), np.zeros((64, 64, 3))
+    views = [(odd, black, black), (front, white, white)]
+    for baked in bake_glow_maps(workpiece, views, GLOW_THRESHOLD):
+        assert np.median(baked) > 0.95
+    alone = bake_glow_maps(workpiece, [(odd, white, white)], GLOW_THRESHOLD)
+    assert np.median(alone) == pytest.approx(1)
