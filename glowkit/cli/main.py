@@ -8,6 +8,7 @@ import typer
 import glowkit
 from glowkit.cli.errors import errors_as_one_line
 from glowkit.cli.materials import materials
+from glowkit.cli.options import ConfigFile
 from glowkit.cli.texture import texture
 from glowkit.curation_stages.verdicts import Stage
 
@@ -18,8 +19,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-ConfigFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Settings, as YAML or JSON.")]
 
 
 @app.command()

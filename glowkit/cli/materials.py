@@ -7,6 +7,7 @@ import typer
 
 import glowkit
 from glowkit.cli.errors import errors_as_one_line
+from glowkit.cli.options import ConfigFile
 
 
 def materials(
@@ -28,9 +29,7 @@ def materials(
     device: Annotated[
         str | None, typer.Option(metavar="NAME", help="Such as cpu or cuda:1. A GPU by default.")
     ] = None,
-    config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Settings, as YAML or JSON.")
-    ] = None,
+    config: ConfigFile = None,
     overrides: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="A setting, such as texture_size=4096."),

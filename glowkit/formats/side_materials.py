@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from glowkit.errors import AssetError
-from glowkit.formats.asset_file import AssetFile
-from glowkit.formats.gltf_document import Json
+from glowkit.formats.asset_file import GLTF_SUFFIXES, AssetFile
+from glowkit.formats.gltf_document import GltfDocument, Json, find_uri
 from glowkit.formats.gltf_materials import PLAIN_SURFACE
 from glowkit.formats.gltf_tree import append
 from glowkit.formats.obj_staging import TEXTURE_STATEMENT, find_libraries, read_text
@@ -32,14 +32,37 @@ def add_side_materials(tree: Json, asset: AssetFile) -> None:
         for library in libraries:
             _add_library(tree["materials"], library, textures)
     elif asset.suffix == ".ply":
-        with asset.path.open("rb") as file:
-            header = list(takewhile(lambda line: not line.startswith(b"end_header"), file))
-        names = [it[len(_PLY_TEXTURE) :] for it in header if it.lower().startswith(_PLY_TEXTURE)]
+        names = _ply_textures(asset)
         if len(names) > 1:
             raise AssetError("unsupported_format", "a PLY may have one texture: convert it to GLB")
         if names:
-            use = textures.use(names[0].strip(), asset.path)
+            use = textures.use(names[0], asset.path)
             tree["materials"][0]["pbrMetallicRoughness"]["baseColorTexture"] = use
+
+
+def texture_files(path: Path) -> list[Path]:
+    """Those that a mesh file names, so that no output takes their place."""
+    asset = AssetFile(path, path.parent)
+    found: list[Path | None] = []
+    if asset.suffix in GLTF_SUFFIXES:
+        found += [find_uri(asset, uri) for uri in GltfDocument.read(path).side_file_uris()]
+    elif asset.suffix == ".ply":
+        found += [asset.find(_as_path(name)) for name in _ply_textures(asset)]
+    elif asset.suffix == ".obj":
+        for library in find_libraries(asset, read_text(path)):
+            statements = TEXTURE_STATEMENT.finditer(read_text(library))
+            found += [asset.find(_as_path(each["path"]), library) for each in statements]
+    return list(filter(None, found))
+
+
+def _ply_textures(asset: AssetFile) -> list[bytes]:
+    with asset.path.open("rb") as file:
+        header = list(takewhile(lambda line: not line.startswith(b"end_header"), file))
+    return [it[len(_PLY_TEXTURE) :].strip() for it in header if it.lower().startswith(_PLY_TEXTURE)]
+
+
+def _as_path(reference: bytes) -> str:
+    return os.fsdecode(reference).strip('"')
 
 
 class _Textures:
@@ -48,7 +71,7 @@ class _Textures:
         self._indices: dict[Path, int] = {}
 
     def use(self, reference: bytes, beside: Path, options: bytes = b"") -> Json:
-        name = os.fsdecode(reference).strip('"')
+        name = _as_path(reference)
         if not (path := self._asset.find(name, beside)):
             raise AssetError("unreadable", f"its texture {name} is not in its folder or below it")
         if path not in self._indices:

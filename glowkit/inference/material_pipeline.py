@@ -4,8 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from glowkit.errors import AssetError, GlowkitError
-from glowkit.formats.asset_file import GLTF_SUFFIXES, AssetFile
-from glowkit.formats.gltf_document import GltfDocument, find_uri, malformed_is_unreadable
+from glowkit.formats.gltf_document import malformed_is_unreadable
 from glowkit.formats.gltf_looks import Look
 from glowkit.formats.gltf_scene import Scene
 from glowkit.formats.mesh_file import load_scene
@@ -83,7 +82,6 @@ def materials(
     settings = settings or MaterialSettings()
     check_output(Path(out), SIDE_FILES.values(), Path(asset))
     loaded = _load(Path(asset), settings)
-    check_output(Path(out), SIDE_FILES.values(), *_side_files(Path(asset)))
     pipeline = MaterialPipeline.from_pretrained(checkpoint, device=device)
     segmented = pipeline._segment(*loaded, settings, seed)
     segmented.save(out)
@@ -99,10 +97,3 @@ def _load(path: Path, settings: MaterialSettings) -> tuple[Scene, Look, Look]:
     except (AssetError, GlowkitError) as error:
         cause = getattr(error, "detail", error)
         raise GlowkitError(f"cannot use the mesh {path}: {cause}") from error
-
-
-def _side_files(path: Path) -> list[Path]:
-    """A glTF's own maps may have the very names that the new ones would."""
-    asset = AssetFile(path, path.parent)
-    uris = GltfDocument.read(path).side_file_uris() if asset.suffix in GLTF_SUFFIXES else []
-    return [found for uri in uris if (found := find_uri(asset, uri))]

@@ -1,20 +1,29 @@
 """A GLB and the files beside it."""
 
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from glowkit.errors import GlowkitError
+from glowkit.errors import AssetError, GlowkitError
+from glowkit.formats.gltf_document import malformed_is_unreadable
+from glowkit.formats.side_materials import texture_files
 from glowkit.manifests import files
 
 
 def check_output(out: Path, side_endings: Iterable[str], *inputs: Path) -> None:
+    """Neither an input nor a texture that an input mesh names may be replaced."""
     if out.suffix.lower() != ".glb":
         raise GlowkitError(f"the output must be a .glb file, not {out}")
-    for path in (out, *map(out.with_suffix, side_endings)):
+    taken = list(filter(Path.exists, (out, *map(out.with_suffix, side_endings))))
+    kept = list(inputs)
+    for path in inputs if taken else ():
+        # A file that cannot be read is refused, with its cause, when it is loaded.
+        with suppress(AssetError, OSError), malformed_is_unreadable():
+            kept += texture_files(path)
+    for path in taken:
         if path.is_dir():
             raise GlowkitError(f"cannot write {path}: it is a folder")
-        if path.resolve() in [each.resolve() for each in inputs]:
+        if path.resolve() in [each.resolve() for each in kept]:
             raise GlowkitError(f"the output would replace the input {path}: name another")
     if not (nearest := next(filter(Path.exists, out.absolute().parents))).is_dir():
         raise GlowkitError(f"cannot write {out}: {nearest} is not a folder")

@@ -19,7 +19,7 @@ from glowkit.inference.material_pipeline import MaterialPipeline
 from glowkit.inference.outputs import check_output
 from glowkit.inference.settings import TextureSettings
 from glowkit.inference.textured import SIDE_FILES, Textured
-from glowkit.inference.view_selection import choose_cameras
+from glowkit.inference.view_selection import choose_cameras, view_weight
 from glowkit.inference.workpiece import Workpiece
 from glowkit.rendering.rasteriser import Raster
 
@@ -91,7 +91,7 @@ class TexturePipeline:
             rasters, views = _paint(self._paint, workpiece, cameras, picture, {"seed": seed})
             baker = workpiece.baker(channels=2)
             for raster, view in zip(rasters, views["metallic_roughness"], strict=True):
-                baker.add(raster, view)
+                baker.add(raster, view, view_weight(raster.camera))
             metallic_roughness = workpiece.atlas.image(baker.finish().values)
         elif self._materials:
             colour = Look.of_map(workpiece.atlas.corner_uv, albedo)

@@ -122,3 +122,20 @@ import glowkit.__main__
         done.stderr
         == "glowkit: cannot use the mesh nan.obj: 1 of its vertices are NaN or infinite\n"
     )
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"lamp.gltf": '{"asset": {"version": "2.0"}, "images": [{"uri": "lamp.albedo.png"}]}'},
+        {"lamp.obj": "mtllib lamp.mtl\n", "lamp.mtl": "newmtl a\nmap_Kd lamp.albedo.png\n"},
+        {"lamp.ply": "ply\ncomment TextureFile lamp.albedo.png\nend_header\n"},
+    ],
+)
+def test_a_meshs_own_texture_is_not_replaced(inputs, tmp_path, files):
+    for name, text in (files | {"lamp.albedo.png": "the artist's"}).items():
+        (tmp_path / name).write_text(text)
+    mesh = tmp_path / next(iter(files))
+    result = run(mesh, inputs[1], "--checkpoint", tmp_path, "--out", tmp_path / "lamp.glb")
+    assert "would replace the input" in result.output
+    assert (tmp_path / "lamp.albedo.png").read_text() == "the artist's"
