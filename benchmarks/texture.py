@@ -18,9 +18,9 @@ import trimesh
 
 from glowkit.formats.mesh_file import load_scene
 from glowkit.geometry.surface import Surface
-from glowkit.geometry.unwrapping import unwrap
 from glowkit.inference.pipeline import TexturePipeline
 from glowkit.inference.settings import TextureSettings
+from glowkit.inference.uv_layout import new_uv
 
 SERIES = [
     "--faces 100000 --size 1024",
@@ -71,7 +71,7 @@ def measure(faces, size, bare):
         write_knot(mesh, faces)
         wall, cpu = time.perf_counter(), time.process_time()
         if bare:
-            unwrap(Surface.frame(load_scene(mesh).mesh), size)
+            new_uv(Surface.frame(load_scene(mesh).mesh), size)
             work = "load and unwrap"
         else:
             settings = TextureSettings(texture_size=size)

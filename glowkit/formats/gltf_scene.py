@@ -2,6 +2,7 @@
 
 from copy import copy
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -31,8 +32,8 @@ class Scene:
     texture transform. UVs and normals are zero where the file has none.
     """
 
-    def __init__(self, tree: Json) -> None:
-        self.tree = tree
+    def __init__(self, tree: Json, *sources: Path) -> None:
+        self.tree, self.sources = tree, sources
         self._placements: list[_Placement] = []
         parts = []
         shown = sorted(GltfDocument(tree, None).shown_nodes())

@@ -49,7 +49,7 @@ def load_scene(path: Path, limits: MeshLimits | None = None, side_materials: boo
             tree = _READERS[asset.suffix](asset, limits)
             if side_materials and asset.suffix not in GLTF_SUFFIXES:
                 add_side_materials(tree, asset)
-            scene = Scene(tree)
+            scene = Scene(tree, path.absolute())
         limits.enforce("triangles", len(scene.mesh.faces))
         if not has_area(scene.mesh.triangles).any():
             raise AssetError("unreadable", "none of its triangles has any area")

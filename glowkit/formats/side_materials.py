@@ -110,7 +110,11 @@ def _define(material: Json, text: bytes, library: Path, textures: _Textures) -> 
         given = np.array(line[1].split() if line else [default], float)
         return np.resize(given.clip(0, 1), 3).tolist()
 
-    surface, alpha = material["pbrMetallicRoughness"], numbers(b"d", 1)[0]
+    # Some exporters write "Tr 1" for an opaque material.
+    surface, alpha = (
+        material["pbrMetallicRoughness"],
+        numbers(b"d", 1 - numbers(b"Tr", 0)[0] or 1)[0],
+    )
     # As in Blender, a map takes the place of its constant.
     surface["baseColorFactor"] = [*([1, 1, 1] if b"map_kd" in maps else numbers(b"Kd", 1)), alpha]
     material["emissiveFactor"] = [1, 1, 1] if b"map_ke" in maps else numbers(b"Ke", 0)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import xatlas
 
-from glowkit.geometry.arrays import Floats, Integers
+from glowkit.geometry.arrays import Flags, Floats, Integers
 from glowkit.geometry.surface import Surface
 
 # xatlas's time grows with the square of a chart's size, so it is given the mesh in pieces.
@@ -17,8 +17,12 @@ GUTTER_TEXELS = 2
 UNSHOWN_SHARE = 0.01
 
 
-def unwrap(surface: Surface, resolution: int) -> Floats:
-    """(faces, 3, 2) UVs that do not overlap, with about the same texel density everywhere."""
+def unwrap(surface: Surface, resolution: int, apart: Flags | None = None) -> Floats:
+    """(faces, 3, 2) UVs, with about the same texel density everywhere.
+
+    Each face flagged in `apart` becomes an island of its own.
+    """
+    apart = np.zeros_like(surface.shown) if apart is None else apart
     shown_area = surface.areas[surface.shown].sum()
     unshown_area = surface.areas[~surface.shown].sum()
     unshown_scale = np.sqrt(UNSHOWN_SHARE * shown_area / max(unshown_area, shown_area / 1e9))
@@ -27,7 +31,8 @@ def unwrap(surface: Surface, resolution: int) -> Floats:
     atlas = xatlas.Atlas()
     pieces = []
     for members, scale in ((surface.shown, 1.0), (~surface.shown, min(unshown_scale, 1.0))):
-        for piece in _pieces(np.flatnonzero(members), surface.parts, centres):
+        joined = _pieces(np.flatnonzero(members & ~apart), surface.parts, centres)
+        for piece in (*joined, *np.flatnonzero(members & apart)[:, None]):
             _, first, faces = np.unique(surface.corners[piece], True, True)
             vertices = surface.triangles[piece].reshape(-1, 3)[first] * scale * ENLARGEMENT
             atlas.add_mesh(vertices.astype(np.float32), faces.reshape(-1, 3).astype(np.uint32))

@@ -67,7 +67,7 @@ class Segmented:
     def save(self, out: str | Path) -> list[Path]:
         """Writes the GLB, with the maps, a legend and a sheet beside it. The GLB appears last."""
         out, atlas = Path(out), self.workpiece.atlas
-        check_output(out, SIDE_FILES.values())
+        check_output(out, SIDE_FILES.values(), *self.workpiece.scene.sources)
         values = in_gltf_order(self.metallic_roughness)
         png = encode_png(values)
         scene = with_metallic_map(self.workpiece.scene, atlas.corner_uv, png)

@@ -36,7 +36,7 @@ class Textured:
     def save(self, out: str | Path) -> list[Path]:
         """Writes the GLB, with the maps and a preview beside it. The GLB appears last."""
         out = Path(out)
-        check_output(out, SIDE_FILES.values())
+        check_output(out, SIDE_FILES.values(), *self.workpiece.scene.sources)
         maps = {"albedo": encode_png(self.albedo), "emission": encode_png(self.emission)}
         if self.metallic_roughness is not None:
             maps["metallic_roughness"] = encode_png(in_gltf_order(self.metallic_roughness))

@@ -5,9 +5,11 @@ import numpy as np
 from glowkit.geometry.arrays import Floats
 from glowkit.geometry.mesh import Mesh, triangle_areas
 from glowkit.geometry.surface import Surface, interpolate
+from glowkit.geometry.unwrapping import unwrap
 from glowkit.rendering.rasteriser import UvRasteriser
 
 TEST_POINTS = 100_000
+UNWRAP_ATTEMPTS = 3
 # Of the surface. Artists' layouts have the odd folded sliver.
 MOST_SHARED = 0.002
 # Of the surface. A smaller part covers no pixel of a view.
@@ -22,6 +24,20 @@ def own_uv(mesh: Mesh) -> Floats:
     """(faces, 3, 2), moved by whole tiles towards the unit square, which changes nothing."""
     corner_uv = np.nan_to_num(mesh.uv[mesh.faces], posinf=0, neginf=0)
     return (corner_uv - np.floor(np.median(corner_uv, axis=(0, 1)))).astype(np.float32)
+
+
+def new_uv(surface: Surface, resolution: int) -> Floats:
+    """xatlas now and then folds a chart over itself. Those faces are then cut loose."""
+    faces, weights = surface.scatter(TEST_POINTS)
+    apart = np.zeros(len(surface.areas), bool)
+    for _ in range(UNWRAP_ATTEMPTS):
+        corner_uv = unwrap(surface, resolution, apart)
+        found = UvRasteriser(corner_uv).at(interpolate(corner_uv, faces, weights)).faces
+        is_covered = (found != faces) & (found >= 0)
+        if is_covered.mean() <= MOST_SHARED:
+            break
+        apart[faces[is_covered]] = apart[found[is_covered]] = True
+    return corner_uv
 
 
 def uv_fault(surface: Surface, corner_uv: Floats) -> str | None:

@@ -6,11 +6,10 @@ from typing import Self
 from glowkit.formats.gltf_scene import Scene
 from glowkit.geometry.axes import Y_UP_TO_Z_UP
 from glowkit.geometry.surface import Surface
-from glowkit.geometry.unwrapping import unwrap
 from glowkit.inference.atlas import Atlas
 from glowkit.inference.baking import Baker
 from glowkit.inference.settings import MeshSettings
-from glowkit.inference.uv_layout import own_uv, uv_fault
+from glowkit.inference.uv_layout import new_uv, own_uv, uv_fault
 from glowkit.rendering.rasteriser import Rasteriser
 
 
@@ -28,7 +27,7 @@ class Workpiece:
         surface = Surface.frame(mesh, settings.whole_scene)
         corner_uv = own_uv(mesh)
         if fault := (uv_fault(surface, corner_uv) if settings.keep_uvs else "not wanted"):
-            corner_uv = unwrap(surface, settings.texture_size)
+            corner_uv = new_uv(surface, settings.texture_size)
         atlas = Atlas(surface, corner_uv, settings.texture_size)
         return cls(scene, Rasteriser(surface), atlas, fault)
 

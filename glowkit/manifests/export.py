@@ -28,6 +28,8 @@ def export(data: Dataset | str | Path, out: str | Path, format: Literal["mio"] =
     folder = Path(location).resolve()
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise GlowkitError(f"{out} is not an empty folder: name a new one")
+    if folder == Path.cwd() or folder.is_mount():
+        raise GlowkitError(f"an export cannot take the place of {folder}: name a folder inside it")
     dataset = data if isinstance(data, Dataset) else open_dataset(data)
     with files.staged(folder) as partial:
         count = sum(_write_mio_views(asset, partial) for asset in dataset.values())
@@ -36,7 +38,10 @@ def export(data: Dataset | str | Path, out: str | Path, format: Literal["mio"] =
                 f"{dataset.folder} has no accepted asset whose material names or metallic maps "
                 "tell a class"
             )
-        dataset.records.select(_CREDITS).to_pandas().to_csv(partial / "credits.csv", index=False)
+        credits = dataset.records.select(_CREDITS).to_pandas()
+        # A spreadsheet would run a title that starts like a formula, and misread one with no BOM.
+        credits = credits.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
+        credits.to_csv(partial / "credits.csv", index=False, encoding="utf-8-sig")
     return count
 
 

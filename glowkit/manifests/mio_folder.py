@@ -15,6 +15,7 @@ Encoding = Literal["current", "old"]
 
 SPLIT_FOLDERS = {"train": "train", "validation": "val", "test": "test"}
 PICTURE_FOLDER, LABEL_FOLDER, LABEL_ENDING = "Image", "GT", "_222.png"
+_STRAY_SHARE = 0.001
 # The label of each stored id. The last id is "other", which has no values to learn.
 _LABELS = {
     "current": [*range(15), IGNORE],
@@ -37,14 +38,25 @@ class Pair:
     def stored_ids(self) -> Integers:
         try:
             with Image.open(self.labels, formats=["PNG"]) as image:
-                ids = np.atleast_3d(np.asarray(image))[..., :3]
+                ids = _ids_in(image)
         except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
             cause = getattr(error, "strerror", None) or error
             raise GlowkitError(f"cannot read the labels {self.labels}: {cause}") from error
-        is_id = (ids < len(_LABELS["old"])) | (ids == IGNORE)
-        if not is_id.all() or (ids != ids[..., :1]).any():
+        if not _are_ids(ids):
             raise GlowkitError(f"{self.labels} must hold MIO's ids (0 to 19, or 255), not colours")
         return ids[..., 0].astype(np.uint8)
+
+
+def _ids_in(image: Image.Image) -> Integers:
+    """(height, width, bands). A palette holds either the ids as greys, or colours to show them."""
+    if image.mode == "P" and _are_ids(greys := np.asarray(image.convert("RGB"))):
+        return greys
+    return np.atleast_3d(np.asarray(image))[..., : 1 if image.mode == "LA" else 3]
+
+
+def _are_ids(levels: Integers) -> bool:
+    is_id = (levels < len(_LABELS["old"])) | (levels == IGNORE)
+    return bool(is_id.all() and (levels == levels[..., :1]).all())
 
 
 def is_mio_folder(folder: Path) -> bool:
@@ -66,8 +78,14 @@ def guess_encoding(pairs: list[Pair], id_counts: Integers) -> Encoding:
     """From (pairs, 256) counts of pixels. Cars and furniture use no id that only the old one has,
     so there it is the encoding under which more pixels suit their metaclass.
     """
-    if id_counts[:, len(_LABELS["current"]) : IGNORE].any():
+    only_old = id_counts[:, len(_LABELS["current"]) : IGNORE].sum(axis=1)
+    if only_old.sum() > _STRAY_SHARE * id_counts[:, 1:IGNORE].sum():
         return "old"
+    if only_old.any():
+        raise GlowkitError(
+            f"only a few pixels, as in {pairs[only_old.argmax()].labels}, have ids of MIO's old "
+            "encoding: set mio_encoding to old or current"
+        )
     metaclasses = np.array([pair.metaclass for pair in pairs])
 
     def suited(encoding: Encoding) -> int:

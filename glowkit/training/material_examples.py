@@ -14,6 +14,8 @@ from glowkit.training.assets import Example
 from glowkit.training.labelled_pictures import LabelledPictures
 from glowkit.training.material_settings import SegmenterSettings
 
+_LEAST_SHARE = 0.03  # MaterialSeg3D's
+
 
 class BalancedExamples(torch.utils.data.Dataset[Example]):
     """As with `Examples`, example i depends on nothing but i and the seed."""
@@ -36,7 +38,9 @@ def picture_chances(counts: Integers, balance: float) -> Floats:
     evenly, and then a picture by the share of its object that is of that class.
     """
     shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
-    shares = shares[:, counts.any(axis=0)]
+    # A few stray pixels of a class would give their picture that class's every draw.
+    shares[shares < _LEAST_SHARE] = 0
+    shares = shares[:, shares.any(axis=0)]
     labelled = counts.any(axis=1)
     by_class = (shares / shares.sum(axis=0)).mean(axis=1)
     return balance * by_class + (1 - balance) * labelled / labelled.sum()

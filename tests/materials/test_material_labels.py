@@ -9,10 +9,11 @@ from typer.testing import CliRunner
 
 import glowkit
 from glowkit.cli.main import app
+from glowkit.errors import GlowkitError
 from glowkit.geometry.scores import class_ious, confusion_matrix
 from glowkit.manifests.derived_labels import derived_labels, named_class
 from glowkit.manifests.labels import BACKGROUND, IGNORE, MIO
-from glowkit.manifests.mio_folder import find_pairs
+from glowkit.manifests.mio_folder import Pair, find_pairs, guess_encoding
 from glowkit.training.labelled_pictures import open_pictures
 from glowkit.training.material_examples import picture_chances, squared
 from glowkit.training.material_settings import SegmenterSettings
@@ -164,3 +165,36 @@ def test_like_prototypes_do_not_split_their_vote():
     votes = np.array([[0.3, 0.3, 0.4]])
     assert table.winners(votes) == [1]
     assert table.model_copy(update={"are_prototypes": False}).winners(votes) == [2]
+
+
+@pytest.mark.parametrize("mode", ["L", "LA", "RGB", "grey palette", "colour palette"])
+def test_ids_are_the_same_however_a_mask_is_saved(tmp_path, mode):
+    ids = np.array([[0, 4, 2]], np.uint8)
+    image = Image.fromarray(ids)
+    if mode == "grey palette":
+        image = Image.fromarray(np.array([[0, 1, 2]], np.uint8))
+        image.putpalette(np.repeat(ids, 3).tobytes())
+    elif mode == "colour palette":
+        image.putpalette(bytes(range(0, 240, 16)))
+    else:
+        image = image.convert(mode)
+    pair = Pair(tmp_path / "Image/a.png")
+    pair.labels.parent.mkdir()
+    image.save(pair.labels)
+    np.testing.assert_array_equal(pair.stored_ids(), ids)
+
+
+def test_a_stray_pixel_decides_neither_the_encoding_nor_the_draws(tmp_path):
+    counts = np.zeros((10, 256), int)
+    counts[:, 2], counts[3, 16] = 10_000, 1
+    with pytest.raises(GlowkitError, match=r"3_222\.png.*set mio_encoding"):
+        guess_encoding([Pair(tmp_path / f"cars/Image/{n}.png") for n in range(10)], counts)
+    np.testing.assert_allclose(picture_chances(counts, 1), 0.1, rtol=1e-3)
+
+
+def test_credits_stay_text_in_a_spreadsheet(sample_dataset, tmp_path):
+    dataset = glowkit.open_dataset(sample_dataset.folder)
+    column, titles = dataset.records.column_names.index("title"), ["=1+1", "-a", "é=", None]
+    dataset.records = dataset.records.set_column(column, "title", [titles])
+    glowkit.export(dataset, tmp_path / "mio")
+    assert list(pd.read_csv(tmp_path / "mio/credits.csv").title[:3]) == ["'=1+1", "'-a", "é="]

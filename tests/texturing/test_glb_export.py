@@ -180,3 +180,9 @@ def test_what_json_cannot_hold_is_left_out(tmp_path, validator_errors):
     (tmp_path / "out.glb").write_bytes(encode_glb(tree))
     assert tree_of(tmp_path / "out.glb")["extras"] == {"name": "kept"}
     assert validator_errors(tmp_path / "out.glb") == []
+
+
+def test_saving_does_not_replace_the_input(tmp_path):
+    path = saved(tmp_path, LANTERN)
+    with pytest.raises(GlowkitError, match="would replace the input"):
+        plainly_textured(path).save(path)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import trimesh
 from blender.gltf_builder import Gltf, box, join, quad
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from texturing_tools import prepared, saved, surface_of
 
@@ -10,7 +10,7 @@ from glowkit.geometry.mesh import triangle_areas
 from glowkit.geometry.topology import distinct_rows
 from glowkit.geometry.unwrapping import PIECE_FACES, unwrap
 from glowkit.inference.atlas import Atlas
-from glowkit.inference.uv_layout import uv_fault
+from glowkit.inference.uv_layout import new_uv, uv_fault
 
 SHEET = quad((0, 0, 0), (1, 0, 0), (0, 1, 0))
 OTHER = quad((0, 0, 1), (1, 0, 0), (0, 1, 0))
@@ -66,12 +66,13 @@ def test_a_mesh_of_many_pieces_is_unwrapped_evenly():
 
 
 @given(st.integers(0, 2**32 - 1))
+@example(187)  # xatlas folds one of its charts.
 def test_any_tangle_of_faces_unwraps(seed):
     """Open, non-manifold, self-crossing, repeated and collapsed faces, all at once."""
     random = np.random.default_rng(seed)
     faces = np.vstack([[0, 1, 2], random.integers(0, 9, (20, 3))])
     surface = surface_of(random.normal(size=(9, 3)), faces)
-    assert uv_fault(surface, unwrap(surface, 64)) is None
+    assert uv_fault(surface, new_uv(surface, 64)) is None
 
 
 def test_a_ground_plane_takes_neither_the_frame_nor_the_atlas(tmp_path):
