@@ -52,10 +52,10 @@ train: $(VENV)/.model
 	$(BIN)/glowkit train $(MODEL) --data "$(DATA)" --out "$(CHECKPOINT)" --preset $(PRESET) $(ARGS)
 
 demo: $(VENV)/.curation $(VENV)/.model
-	$(BIN)/glowkit samples out/demo/samples --count 4
-	$(BIN)/glowkit curate out/demo/samples --out out/demo/dataset --set render.resolution=64
+	$(BIN)/glowkit samples out/demo/samples --count 3
+	$(BIN)/glowkit curate $(DEMO_ASSET) --out out/demo/dataset --set render.resolution=64
 	$(BIN)/glowkit train emission --data out/demo/dataset --out out/demo/emissiongen \
-		--preset tiny --set split=all --set steps=400
+		--preset tiny --config examples/demo.yaml
 	$(BIN)/python examples/save_reference.py out/demo/dataset $(DEMO_ASSET) out/demo/reference.png
 	$(BIN)/glowkit texture $(DEMO_ASSET) out/demo/reference.png \
 		--checkpoint out/demo/emissiongen --out out/demo/textured.glb

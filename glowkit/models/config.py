@@ -1,5 +1,6 @@
 """What a checkpoint records of each network. Free of torch, so that settings are checked first."""
 
+import re
 from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
@@ -12,7 +13,7 @@ DINO_OF_PAINT = "facebook/dinov2-giant"
 ROTARY_HEAD_MULTIPLE = 16  # A head splits 3:3:2 between the axes, in pairs of channels.
 
 # `--set` gives a list as text, such as "64,128" or "[64, 128]".
-_listed = BeforeValidator(lambda it: it.strip("[]() ").split(",") if isinstance(it, str) else it)
+_listed = BeforeValidator(lambda it: re.findall(r"[^][(),\s]+", it) if isinstance(it, str) else it)
 Resolution = Annotated[int, Field(ge=8, le=2048)]
 DinoResolution = Annotated[int, Field(gt=0, le=1036, multiple_of=14)]
 
