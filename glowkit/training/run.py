@@ -76,6 +76,7 @@ def _train_emission(assets: TrainingAssets, settings: EmissionSettings, workshop
     recipe = recipe_of(settings, without=("steps", "strength"), data=assets.digest)
     refuse_another_run(state_file, workshop.folder / UNET_FILE, recipe)
     before = _recorded(workshop.folder, "emission")
+    workshop.wait()  # Every process must have read that before the main one writes it.
     if not before:
         _record(workshop, "emission", settings)  # The folder is now ours to resume in.
     painter = starting_painter(assets, settings, workshop, state_file)
