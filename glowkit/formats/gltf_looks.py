@@ -1,32 +1,59 @@
 """What a scene's materials show at any point of its surface."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import Self
 
 import numpy as np
 
 from glowkit.errors import GlowkitError
+from glowkit.formats.alpha_cells import LEAST_VISIBLE_ALPHA
 from glowkit.formats.gltf_document import Json, extension
 from glowkit.formats.gltf_scene import Scene, transformed_uv
-from glowkit.formats.pictures import decode_texture
-from glowkit.geometry.arrays import Floats, Integers
+from glowkit.formats.pictures import LONGEST_SIDE, decode_texture
+from glowkit.geometry.arrays import Flags, Floats, Integers
 from glowkit.geometry.colour import linear_to_srgb
-from glowkit.geometry.surface import interpolate
+from glowkit.geometry.surface import ClearHits, interpolate
 
 SPECULAR_GLOSSINESS = "KHR_materials_pbrSpecularGlossiness"
-_REPEAT, _MIRRORED_REPEAT = 10497, 33648
+REPEAT, _MIRRORED_REPEAT = 10497, 33648
 _WHITE = np.full((1, 1, 4), 255, np.uint8)
 
 
 @dataclass(frozen=True)
 class Texture:
     texels: Integers  # (height, width, 4) uint8
-    wraps: tuple[int, int] = (_REPEAT, _REPEAT)
+    wraps: tuple[int, int] = (REPEAT, REPEAT)
+
+    @classmethod
+    def read(cls, tree: Json, index: int, longest_side: int | None = LONGEST_SIDE) -> Self:
+        texture = tree["textures"][index]
+        source = texture.get("source", extension(texture, "EXT_texture_webp").get("source"))
+        if source is None and extension(texture, "KHR_texture_basisu"):
+            raise GlowkitError("KTX2 textures cannot be decoded: convert them to PNG")
+        image = {} if source is None else tree["images"][source]
+        name = repr(image.get("name", index))
+        if not image.get("data"):
+            raise GlowkitError(f"its texture {name} is not in the asset's folder or below it")
+        texels = decode_texture(image["data"], f"its texture {name}", longest_side)
+        sampler = tree["samplers"][texture["sampler"]] if "sampler" in texture else {}
+        return cls(texels, (sampler.get("wrapS", REPEAT), sampler.get("wrapT", REPEAT)))
 
     def at(self, uv: Floats) -> Integers:
         height, width = self.texels.shape[:2]
         columns, rows = map(_wrapped, uv.T, (width, height), self.wraps)
         return self.texels.reshape(-1, 4).take(rows * width + columns, axis=0)
+
+    def alpha_at(self, uv: Floats) -> Floats:
+        """Bilinear, as in curation: at a low threshold, that widens a cut-out by half a texel."""
+        size = np.array(self.texels.shape[1::-1])
+        first, shares = np.divmod(uv * size - 0.5, 1)
+        alpha = np.zeros(len(uv))
+        for step in product((0, 1), repeat=2):
+            weights = np.where(step, shares, 1 - shares).prod(axis=1)
+            alpha += weights * self.at((first + step + 0.5) / size)[:, 3]
+        return alpha / 255
 
 
 @dataclass(frozen=True)
@@ -37,11 +64,13 @@ class Look:
     face_textures: Integers  # (faces,)
     corner_uv: Floats  # (faces, 3, 2)
     corner_factors: Floats  # (faces, 3, 4)
+    # (faces,): the alpha under which a point is clear, or 0 where none is.
+    least_alphas: Floats | None = None
 
     @classmethod
     def base_colour(cls, scene: Scene) -> Self:
         """sRGB, with vertex colours. Alpha is 1 wherever the material ignores it."""
-        uses, factors = [], []
+        uses, factors, least_alphas = [], [], []
         for primitive in scene.primitives:
             material = scene.material_of(primitive)
             surface = metallic_surface(material)
@@ -53,7 +82,8 @@ class Look:
             factor[:, :3] = linear_to_srgb(factor[:, :3])
             factors.append(factor)
             uses.append((surface.get("baseColorTexture"), material))
-        return cls._of(scene, uses, factors)
+            least_alphas.append(np.full(len(primitive["indices"]) // 3, least_alpha(material)))
+        return replace(cls._of(scene, uses, factors), least_alphas=np.concatenate(least_alphas))
 
     @classmethod
     def metallic_roughness(cls, scene: Scene) -> Self:
@@ -77,12 +107,37 @@ class Look:
 
     def at(self, faces: Integers, weights: Floats) -> Floats:
         """(count, 4) values at points on faces, given the (count, 2) weights of corners 1 and 2."""
-        uv, numbers = interpolate(self.corner_uv, faces, weights), self.face_textures[faces]
         levels = np.empty((len(faces), 4), np.uint8)
+        for texture, points, uv in self._by_texture(faces, weights):
+            levels[points] = texture.at(uv)
+        return interpolate(self.corner_factors, faces, weights) * levels / np.float32(255)
+
+    @property
+    def is_clear(self) -> ClearHits | None:
+        """Which points rays pass through, as in the dataset's maps. None if all is opaque."""
+        if (least := self.least_alphas) is None or not least.any():
+            return None
+
+        def is_clear(faces: Integers, weights: Floats) -> Flags:
+            clear = least[faces] > 0
+            faces, weights = faces[clear], weights[clear]
+            alpha = interpolate(self.corner_factors[..., 3:], faces, weights)[:, 0]
+            for texture, points, uv in self._by_texture(faces, weights):
+                alpha[points] *= texture.alpha_at(uv)
+            # Rounding in the blend must not take a cutoff of 1 out of reach.
+            clear[clear] = alpha < least[faces] - 1e-6
+            return clear
+
+        return is_clear
+
+    def _by_texture(
+        self, faces: Integers, weights: Floats
+    ) -> Iterator[tuple[Texture, Integers, Floats]]:
+        """Each texture, with the indices and UVs of the points that read it."""
+        uv, numbers = interpolate(self.corner_uv, faces, weights), self.face_textures[faces]
         for number in np.flatnonzero(np.bincount(numbers)):
             points = np.flatnonzero(numbers == number)
-            levels[points] = self.textures[number].at(uv.take(points, axis=0))
-        return interpolate(self.corner_factors, faces, weights) * levels / np.float32(255)
+            yield self.textures[number], points, uv.take(points, axis=0)
 
     @classmethod
     def _of(cls, scene: Scene, uses: list[tuple[Json | None, Json]], factors: list[Floats]) -> Self:
@@ -95,7 +150,9 @@ class Look:
             key = (use["index"], is_opaque) if use else None
             if key and key not in numbers:
                 numbers[key] = len(textures)
-                textures.append(_texture(scene.tree, *key))
+                textures.append(Texture.read(scene.tree, key[0]))
+                if is_opaque:
+                    textures[-1].texels[..., 3] = 255
             face_textures.append(np.full(len(primitive["indices"]) // 3, numbers[key]))
             name = f"TEXCOORD_{uv_set(use or {})}"
             stored = primitive["attributes"].get(name, np.zeros((len(factor), 2)))
@@ -114,28 +171,18 @@ def metallic_surface(material: Json) -> Json:
     return surface | {"metallicFactor": 0, "roughnessFactor": 1 - old.get("glossinessFactor", 1)}
 
 
+def least_alpha(material: Json) -> float:
+    """The material is solid in the dataset's maps from this alpha up."""
+    by_mode = {"MASK": material.get("alphaCutoff", 0.5), "BLEND": LEAST_VISIBLE_ALPHA}
+    return float(by_mode.get(material.get("alphaMode", "OPAQUE"), 0))
+
+
 def uv_set(use: Json) -> int:
     return (use | extension(use, "KHR_texture_transform")).get("texCoord", 0)
 
 
-def _texture(tree: Json, index: int, is_opaque: bool) -> Texture:
-    texture = tree["textures"][index]
-    source = texture.get("source", extension(texture, "EXT_texture_webp").get("source"))
-    if source is None and extension(texture, "KHR_texture_basisu"):
-        raise GlowkitError("KTX2 textures cannot be decoded: convert them to PNG")
-    image = {} if source is None else tree["images"][source]
-    name = repr(image.get("name", index))
-    if not image.get("data"):
-        raise GlowkitError(f"its texture {name} is not in the asset's folder or below it")
-    texels = decode_texture(image["data"], f"its texture {name}")
-    if is_opaque:
-        texels[..., 3] = 255
-    sampler = tree["samplers"][texture["sampler"]] if "sampler" in texture else {}
-    return Texture(texels, (sampler.get("wrapS", _REPEAT), sampler.get("wrapT", _REPEAT)))
-
-
 def _wrapped(places: Floats, side: int, mode: int) -> Integers:
-    if mode == _REPEAT:
+    if mode == REPEAT:
         places = places - np.floor(places)
     elif mode == _MIRRORED_REPEAT:
         places = np.abs(places - 2 * np.rint(places / 2))

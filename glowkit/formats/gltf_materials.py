@@ -2,7 +2,8 @@
 
 from glowkit.formats.gltf_document import Json
 from glowkit.formats.gltf_scene import Scene
-from glowkit.formats.gltf_tree import append
+from glowkit.formats.gltf_tree import append, compacted
+from glowkit.geometry.arrays import Flags
 
 _LINEAR, _LINEAR_MIPMAP_LINEAR, _CLAMP_TO_EDGE = 9729, 9987, 33071
 # glTF's own defaults, 1 and 1, would make everything rough metal.
@@ -56,3 +57,17 @@ def set_glowing_material(
             for name in [name for name in attributes if name.startswith(("COLOR_", "TANGENT"))]:
                 del attributes[name]
     return material
+
+
+def hide_faces(scene: Scene, hidden: Flags) -> None:
+    """Moves those of `scene.mesh` to primitives of their own, with a wholly clear material."""
+    unseen = {"baseColorFactor": [1.0, 1.0, 1.0, 0.0]}
+    material = {"name": "clear", "pbrMetallicRoughness": unseen, "alphaMode": "MASK"}
+    index = append(scene.tree, "materials", material)
+    owners = {id(each): mesh for mesh in scene.tree["meshes"] for each in mesh["primitives"]}
+    for primitive, own in zip(scene.primitives, scene.by_primitive(hidden), strict=True):
+        if own.any():
+            faces = primitive["indices"].reshape(-1, 3)
+            moved = compacted(primitive | {"indices": faces[own], "material": index})
+            owners[id(primitive)]["primitives"].append(moved)
+            primitive.update(compacted(primitive | {"indices": faces[~own]}))

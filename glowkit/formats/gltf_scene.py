@@ -68,13 +68,17 @@ class Scene:
         meshes = self.tree["meshes"]
         return [meshes[each.mesh]["primitives"][each.primitive] for each in self._placements]
 
+    def by_primitive(self, values: np.ndarray) -> list[np.ndarray]:
+        """(faces, ...) values, as a view for each of `primitives`."""
+        ends = np.cumsum([len(primitive["indices"]) // 3 for primitive in self.primitives])
+        return np.split(values, ends[:-1])
+
     def with_uv(self, corner_uv: Floats, attribute: str = "TEXCOORD_0") -> Self:
         """A copy whose tree has these (faces, 3, 2) UVs, with its vertices split at their seams."""
         scene = copy(self)
         scene.tree = copied(self.tree)
-        ends = np.cumsum([len(primitive["indices"]) // 3 for primitive in self.primitives])
         for placement, primitive, uv in zip(
-            self._placements, scene.primitives, np.split(corner_uv, ends[:-1]), strict=True
+            self._placements, scene.primitives, self.by_primitive(corner_uv), strict=True
         ):
             vertices, faces, vertex_uv = split_by_uv(
                 primitive["indices"].reshape(-1, 3), uv[:, ::-1] if placement.mirrored else uv

@@ -32,13 +32,14 @@ def load_picture(path: Path) -> Floats:
     return picture
 
 
-def decode_texture(data: bytes, name: str) -> Integers:
-    """(height, width, 4) uint8, at most 2048 px a side. As in glTF, no metadata applies."""
+def decode_texture(data: bytes, name: str, longest_side: int | None = LONGEST_SIDE) -> Integers:
+    """(height, width, 4) uint8. As in glTF, no metadata applies."""
     with _opened(io.BytesIO(data), name) as image:
         image.info.pop("icc_profile", None)
         bands = _in_srgb(image).split()
     # Band by band, because Pillow would blacken the colour under clear texels.
-    size = min(image.width, LONGEST_SIDE), min(image.height, LONGEST_SIDE)
+    most = longest_side or max(image.size)
+    size = min(image.width, most), min(image.height, most)
     return np.dstack([np.asarray(band.resize(size, Image.Resampling.BOX)) for band in bands])
 
 

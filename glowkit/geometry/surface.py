@@ -1,5 +1,6 @@
 """A mesh as the cameras see it: framed, with its seams closed and its parts numbered."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,6 +14,9 @@ from glowkit.geometry.topology import connected_faces, distinct_rows
 # Vertices this close, on the normalised mesh, are one.
 WELD_DISTANCE = 1e-6
 
+# From (count,) faces and the (count, 2) weights of their corners 1 and 2, which points are clear.
+ClearHits = Callable[[Integers, Floats], Flags]
+
 
 @dataclass(frozen=True)
 class Surface:
@@ -20,17 +24,29 @@ class Surface:
 
     triangles: Floats  # (faces, 3, 3) float32, normalised
     shown: Flags  # (faces,), false for those that the views leave out
+    clear: Flags  # (faces,), true for those left out because their material hides all of them
     normals: Floats  # (faces, 3), flat
     areas: Floats  # (faces,)
     corners: Integers  # (faces, 3), equal where corners of one material meet
     parts: Integers  # (faces,), equal for faces that `corners` join
 
     @classmethod
-    def frame(cls, mesh: Mesh, whole_scene: bool = False) -> Self:
-        """As curation does, which leaves out a ground plane and far specks unless `whole_scene`."""
+    def frame(
+        cls,
+        mesh: Mesh,
+        whole_scene: bool = False,
+        clear: Flags | None = None,
+        glows: Flags | None = None,
+    ) -> Self:
+        """As curation does, which leaves out a ground plane and far specks unless `whole_scene`.
+
+        `clear` faces are left out too, unless all are. A floor that `glows` is part of the object.
+        """
         triangles = mesh.triangles
-        every = np.ones(len(triangles), bool)
-        shown = has_area(triangles) if whole_scene else object_faces(triangles, every, ~every)
+        none, real = np.zeros(len(triangles), bool), has_area(triangles)
+        clear = none if clear is None or clear[real].all() else clear
+        glows = none if glows is None else glows
+        shown = real & ~clear if whole_scene else object_faces(triangles, ~clear, glows)
         matrix = normalising_transform(mesh.select(shown).vertices)
         vertices = mesh.vertices @ matrix[:3, :3].T + matrix[:3, 3]
 
@@ -43,6 +59,7 @@ class Surface:
         return cls(
             triangles.astype(np.float32),
             shown,
+            clear,
             normals.astype(np.float32),
             areas,
             corners,
@@ -51,8 +68,8 @@ class Surface:
 
     @property
     def left_out(self) -> int:
-        """How many faces that have an area are not shown."""
-        return int(has_area(self.triangles[~self.shown]).sum())
+        """How many faces that could be seen are not shown."""
+        return int(has_area(self.triangles[~self.shown & ~self.clear]).sum())
 
     def scatter(self, count: int) -> tuple[Integers, Floats]:
         """The faces and (count, 2) weights of points spread evenly over what is shown."""

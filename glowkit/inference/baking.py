@@ -40,6 +40,10 @@ class Baker:
         self._atlas, self._rasteriser, self._angle_power = atlas, rasteriser, angle_power
         # The weighted sum of each channel, and then the sum of the weights.
         self._sums = np.zeros((len(atlas.faces), channels + 1), np.float32)
+        # A view shows what is behind a clear texel, which says nothing of the texel itself.
+        self._solid = np.ones(len(atlas.faces), bool)
+        if rasteriser.is_clear:
+            self._solid = ~rasteriser.is_clear(atlas.faces, atlas.weights)
 
     def add(self, raster: Raster, image: Floats, weight: float = 1.0) -> None:
         """`image` is (height, width, channels), as large as `raster`, in straight colour."""
@@ -51,7 +55,8 @@ class Baker:
         projection = camera.project(np.eye(3), len(image)) - centre
 
         def bake(rows: slice) -> None:
-            texels = rows.start + np.flatnonzero(cosines[atlas.faces[rows]] > LEAST_COSINE)
+            facing = cosines[atlas.faces[rows]] > LEAST_COSINE
+            texels = rows.start + np.flatnonzero(facing & self._solid[rows])
             points, faces = atlas.points.take(texels, axis=0), atlas.faces[texels]
             places = np.column_stack([dot(points, axis) for axis in projection.T]) + centre
             depths = camera.distance - dot(points, backward)

@@ -63,8 +63,10 @@ class MaterialPipeline:
         self, scene: Scene, colour: Look, before: Look, settings: MaterialSettings, seed: int
     ) -> Segmented:
         self.check(settings)
-        workpiece = Workpiece.prepare(scene, settings)
+        workpiece = Workpiece.prepare(scene, settings, colour.is_clear)
         classes, seen = self.classify(workpiece, colour, settings, seed)
+        if colour.is_clear and not seen.any():
+            raise GlowkitError(f"cannot use the mesh {scene.sources[0]}: it is wholly transparent")
         record = {"seed": seed, "settings": settings.model_dump()}
         return Segmented(workpiece, colour, before, self.segmenter.labels, classes, seen, record)
 

@@ -11,7 +11,6 @@ from glowkit.formats.pictures import to_image
 from glowkit.geometry.arrays import Floats, Integers
 from glowkit.geometry.axes import decode_normals
 from glowkit.geometry.shading import glossy_picture
-from glowkit.inference.material_views import LEAST_ALPHA
 from glowkit.inference.preview import BACKGROUND, CAMERAS, TILE
 from glowkit.inference.workpiece import Workpiece
 from glowkit.manifests.labels import label_colours
@@ -40,9 +39,8 @@ def before_and_after(
             glossy_picture(albedo[..., :3], normals, _seen(raster, look)[..., [2, 1]])
             for look in (before, after)
         ]
-        mask = raster.mask * (albedo[..., 3] >= LEAST_ALPHA)
         for row, image in enumerate([*lit, raster.textured(workpiece.atlas.corner_uv, label_map)]):
-            tile = to_image(np.dstack([image, mask]))
+            tile = to_image(np.dstack([image, raster.mask]))
             sheet.paste(tile, (column * TILE, row * TILE), tile)
     draw = ImageDraw.Draw(sheet)
     for row, title in enumerate(("before", "after", "labels")):

@@ -14,8 +14,6 @@ from glowkit.rendering.rasteriser import Raster
 
 FIXED_CAMERAS = (VIEWS["top"], *(Camera(azimuth, 15) for azimuth in range(0, 360, 90)))
 FIXED_WEIGHT = 2.0  # the paper's alpha
-# Less opaque than this is off the object, as in the dataset's maps.
-LEAST_ALPHA = 0.05
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ def view_picture(raster: Raster, colour: Look) -> Floats:
     def shade(rows: slice) -> None:
         hits = rows.start + np.flatnonzero(faces[rows] >= 0)
         albedo = colour.at(faces[hits], weights.take(hits, axis=0))
-        mask = (albedo[:, 3] >= LEAST_ALPHA).astype(np.float32)
+        mask = np.ones(len(hits), np.float32)
         shaded[hits] = studio_picture(albedo[:, :3], facing.take(faces[hits], 0), mask, camera)
 
     in_chunks(shade, len(faces))

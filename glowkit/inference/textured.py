@@ -5,7 +5,7 @@ from pathlib import Path
 
 from glowkit.formats.glb_writer import encode_glb
 from glowkit.formats.gltf_document import Json
-from glowkit.formats.gltf_materials import set_glowing_material
+from glowkit.formats.gltf_materials import hide_faces, set_glowing_material
 from glowkit.formats.gltf_metallic_map import in_gltf_order
 from glowkit.formats.pictures import encode_png
 from glowkit.geometry.arrays import Floats
@@ -42,6 +42,8 @@ class Textured:
             maps["metallic_roughness"] = encode_png(in_gltf_order(self.metallic_roughness))
         scene = self.workpiece.scene.with_uv(self.workpiece.atlas.corner_uv)
         set_glowing_material(scene, self.strength, **maps)["extras"] = {"glowkit": self.record}
+        # The views looked through these, so they would cover what was painted.
+        hide_faces(scene, self.workpiece.atlas.surface.clear)
         preview = preview_sheet(
             self.workpiece, self.picture, self.albedo, self.emission, self.strength
         )

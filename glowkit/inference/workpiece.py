@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Self
 
+from glowkit.formats.gltf_framing import frame_scene
 from glowkit.formats.gltf_scene import Scene
-from glowkit.geometry.axes import Y_UP_TO_Z_UP
-from glowkit.geometry.surface import Surface
+from glowkit.geometry.surface import ClearHits
 from glowkit.inference.atlas import Atlas
 from glowkit.inference.baking import Baker
 from glowkit.inference.settings import MeshSettings
@@ -21,15 +21,16 @@ class Workpiece:
     uv_fault: str | None  # why it was unwrapped, or None if it kept its own UVs
 
     @classmethod
-    def prepare(cls, scene: Scene, settings: MeshSettings) -> Self:
+    def prepare(
+        cls, scene: Scene, settings: MeshSettings, is_clear: ClearHits | None = None
+    ) -> Self:
         """The scene is not changed until it is given `atlas.corner_uv`."""
-        mesh = scene.mesh if settings.up == "y" else scene.mesh.transformed(Y_UP_TO_Z_UP.T)
-        surface = Surface.frame(mesh, settings.whole_scene)
-        corner_uv = own_uv(mesh)
+        surface = frame_scene(scene, settings.whole_scene, settings.up)
+        corner_uv = own_uv(scene.mesh)
         if fault := (uv_fault(surface, corner_uv) if settings.keep_uvs else "not wanted"):
             corner_uv = new_uv(surface, settings.texture_size)
         atlas = Atlas(surface, corner_uv, settings.texture_size)
-        return cls(scene, Rasteriser(surface), atlas, fault)
+        return cls(scene, Rasteriser(surface, is_clear), atlas, fault)
 
     def baker(self, channels: int) -> Baker:
         return Baker(self.atlas, self.rasteriser, channels)

@@ -11,7 +11,7 @@ from embreex.rtcore_scene import EmbreeScene
 from glowkit.geometry.arrays import Flags, Floats, Integers
 from glowkit.geometry.axes import encode_normals, encode_positions
 from glowkit.geometry.cameras import Camera, direction
-from glowkit.geometry.surface import Surface, interpolate
+from glowkit.geometry.surface import ClearHits, Surface, interpolate
 from glowkit.rendering.chunks import dot, in_chunks
 from glowkit.rendering.maps import RAYS_PER_SIDE
 
@@ -26,6 +26,9 @@ RAY_OFFSETS = np.array(
 )
 # A ray leaves from this far off its surface, so that rounding cannot make a face hide itself.
 CLEARANCE = 1e-4
+# A ray goes on from this far beyond a clear hit: more than rounding, less than a decal's offset.
+STEP_THROUGH = 4e-6
+MOST_CLEAR_LAYERS = 32  # as in curation
 
 
 @dataclass(frozen=True)
@@ -100,10 +103,10 @@ class Raster:
 
 
 class Rasteriser:
-    """Both sides of every shown face are solid."""
+    """Both sides of every shown face are solid, but rays go on through hits that are clear."""
 
-    def __init__(self, surface: Surface) -> None:
-        self.surface = surface
+    def __init__(self, surface: Surface, is_clear: ClearHits | None = None) -> None:
+        self.surface, self.is_clear = surface, is_clear
         self._scene = _scene(surface.triangles * surface.shown[:, None, None])
         self._points = surface.triangles[surface.shown].reshape(-1, 3)
 
@@ -114,7 +117,7 @@ class Rasteriser:
         steps = np.array([-up, right]) * camera.frame_size / resolution
         centres = eye + (np.column_stack([rows, columns]) + 0.5 - resolution / 2) @ steps
         origins = centres.astype(np.float32) + (RAY_OFFSETS @ steps).astype(np.float32)[:, None]
-        hits = _cast(self._scene, origins, -backward)
+        hits = _cast(self._scene, origins, -backward, self.is_clear)
         hit = (hits.faces >= 0).any(axis=0)
         covered = np.zeros((resolution, resolution), bool)
         covered[rows, columns] = hit
@@ -126,6 +129,8 @@ class Rasteriser:
         backward = direction(camera.azimuth, camera.elevation)
         normals = self.surface.normals.take(faces, axis=0)
         origins = points + normals * np.copysign(CLEARANCE, dot(normals, backward))[:, None]
+        if self.is_clear:
+            return _cast(self._scene, origins.astype(np.float32), backward, self.is_clear).faces < 0
         directions = _repeated(backward, len(points))
         return self._scene.run(origins.astype(np.float32), directions, query="OCCLUDED") < 0
 
@@ -169,15 +174,31 @@ def _scene(triangles: Floats) -> EmbreeScene:
     return scene
 
 
-def _cast(scene: EmbreeScene, origins: Floats, heading: Floats) -> Hits:
+def _cast(
+    scene: EmbreeScene, origins: Floats, heading: Floats, is_clear: ClearHits | None = None
+) -> Hits:
     shape, flat = origins.shape[:-1], origins.reshape(-1, 3)
     faces, depths = np.empty(len(flat), np.int32), np.empty(len(flat), np.float32)
     weights = np.empty((len(flat), 2), np.float32)
 
-    def cast(rows: slice) -> None:
-        found = scene.run(flat[rows], _repeated(heading, len(flat[rows])), output=1)
+    def land(rows: slice | Integers, starts: Floats) -> None:
+        found = scene.run(starts, _repeated(heading, len(starts)), output=1)
         faces[rows], depths[rows] = found["primID"], found["tfar"]
         weights[rows, 0], weights[rows, 1] = found["u"], found["v"]
+
+    def cast(rows: slice) -> None:
+        land(rows, flat[rows])
+        if is_clear is None:
+            return
+        going = np.arange(*rows.indices(len(flat)))
+        for _ in range(MOST_CLEAR_LAYERS):
+            going = going[faces[going] >= 0]
+            going = going[is_clear(faces[going], weights[going])]
+            if not len(going):
+                break
+            passed = depths[going] + STEP_THROUGH
+            land(going, (flat[going] + passed[:, None] * heading).astype(np.float32))
+            depths[going] += passed
 
     in_chunks(cast, len(flat))
     return Hits(faces.reshape(shape), weights.reshape(*shape, 2), depths.reshape(shape))

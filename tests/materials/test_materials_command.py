@@ -123,6 +123,27 @@ def test_red_becomes_metal_however_it_is_stored(write, tmp_path, validator_error
     assert validator_errors(out) == []
 
 
+def cut_out(alpha):
+    gltf = Gltf()
+    texels = np.dstack([np.tile(RED, (4, 64, 1)), alpha])
+    gltf.place(SHEET, gltf.material({"baseColorTexture": gltf.texture(texels)}, alphaMode="MASK"))
+    return gltf
+
+
+def test_a_cut_out_does_not_take_the_class_of_what_shows_through_it(tmp_path):
+    gltf = cut_out(np.tile(np.arange(64) >= 48, (4, 1)))
+    gltf.place(SHEET, gltf.material({"baseColorFactor": [*BLUE, 1]}), translation=[0, 0, -0.2])
+    segmented = glowkit.MaterialPipeline(RedIsMetal())(gltf.save(tmp_path / "in.glb"), QUICK)
+    expected = np.where(segmented.workpiece.atlas.faces < 2, MIO.label("metal"), MIO.label("wood"))
+    assert (segmented.classes + 1 == expected).mean() > 0.99
+
+
+def test_a_wholly_transparent_asset_is_refused(tmp_path):
+    path = cut_out(np.zeros((4, 64))).save(tmp_path / "in.glb")
+    with pytest.raises(glowkit.GlowkitError, match="wholly transparent"):
+        glowkit.MaterialPipeline(RedIsMetal())(path, QUICK)
+
+
 @pytest.mark.parametrize(
     ("wrap", "columns"), [(10497, [3, 0, 0, 3]), (33648, [0, 0, 3, 0]), (33071, [0, 0, 3, 3])]
 )
