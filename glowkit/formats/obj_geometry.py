@@ -16,7 +16,9 @@ from glowkit.geometry.colour import srgb_to_linear
 from glowkit.geometry.polygons import triangulate
 from glowkit.geometry.topology import distinct_rows
 
-_COMMENT = re.compile(rb"#.*")
+# Only outside `usemtl` lines, since 3ds Max calls its materials "Material #25".
+_COMMENT = re.compile(rb"(usemtl\b.*)|#.*")
+_COMMENT_AFTER_NAME = re.compile(rb" #(?!\d).*")
 _WINDOWS_NAN = re.compile(rb"1\.#(?:IND|INF|QNAN)\d*")
 # In the order of a corner's indices.
 _WIDTHS = {b"v": 3, b"vt": 2, b"vn": 3}
@@ -37,7 +39,7 @@ def obj_objects(text: bytes) -> dict[str, dict[str, Json]]:
     colours: list[list[bytes]] = []
     name = material = ""
     # Comments go before lines are joined, since one may end in a Windows path.
-    text = _COMMENT.sub(b"", _WINDOWS_NAN.sub(b"nan", text))
+    text = _COMMENT.sub(rb"\1", _WINDOWS_NAN.sub(b"nan", text))
     for line in text.replace(b"\\\n", b" ").splitlines():
         keyword, *words = line.split() or [b""]
         if keyword in rows:
@@ -53,7 +55,7 @@ def obj_objects(text: bytes) -> dict[str, dict[str, Json]]:
         elif keyword in (b"o", b"g"):
             name = b" ".join(words).decode(errors="replace")
         elif keyword == b"usemtl":
-            material = b" ".join(words).decode(errors="replace")
+            material = material_name(b" ".join(words))
 
     objects: dict[str, dict[str, Json]] = defaultdict(dict)
     try:
@@ -64,6 +66,11 @@ def obj_objects(text: bytes) -> dict[str, dict[str, Json]]:
     except (ValueError, OverflowError) as error:
         raise AssetError("unreadable", f"it has a damaged number or line: {error}") from error
     return objects
+
+
+def material_name(text: bytes) -> str:
+    """From what follows `usemtl` or `newmtl`. Names that are not UTF-8 stay distinct."""
+    return _COMMENT_AFTER_NAME.sub(b"", b" ".join(text.split())).decode(errors="backslashreplace")
 
 
 def _linear_colours(rows: list[list[bytes]]) -> NDArray:

@@ -36,8 +36,8 @@ def stage_obj(staging: Staging) -> tuple[Path, dict[Path, int]]:
 
         def relink(statement: re.Match[bytes], library: Path = library) -> bytes:
             link = staging.link(os.fsdecode(statement["path"]).strip('"'), beside=library)
-            if channel := _CHANNEL.search(statement["options"]):
-                channels[link] = b"rgbm".index(channel[1])
+            if (channel := chosen_channel(statement)) is not None:
+                channels[link] = channel
             slot = statement["slot"].lower()
             path = os.fsencode(link.relative_to(staging.folder))
             return _SLOTS.get(slot, slot) + statement["options"] + b" " + path
@@ -48,6 +48,12 @@ def stage_obj(staging: Staging) -> tuple[Path, dict[Path, int]]:
     staged = staging.folder / "asset.obj"
     staged.write_bytes(b"mtllib asset.mtl" + _LIBRARY.sub(b"", geometry))
     return staged, channels
+
+
+def chosen_channel(statement: re.Match[bytes]) -> int | None:
+    """Of RGBA, if a texture statement asks for only one."""
+    channel = _CHANNEL.search(statement["options"])
+    return b"rgbm".index(channel[1]) if channel else None
 
 
 def read_obj(path: Path) -> bytes:
@@ -77,9 +83,13 @@ def _check_ending(geometry: bytes) -> None:
         raise AssetError("unreadable", "the OBJ is cut off in the middle of a mesh")
 
 
+def library_names(geometry: bytes) -> list[str]:
+    return [os.fsdecode(line) for line in _LIBRARY.findall(geometry)]
+
+
 def find_libraries(asset: AssetFile, geometry: bytes) -> list[Path]:
     found: list[Path | None] = []
-    for line in map(os.fsdecode, _LIBRARY.findall(geometry)):
+    for line in library_names(geometry):
         # By the format a space separates libraries, but it is far more often part of one name.
         whole = asset.find(line.strip('"'))
         found += [whole] if whole else map(asset.find, line.split())

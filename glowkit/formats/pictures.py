@@ -32,15 +32,29 @@ def load_picture(path: Path) -> Floats:
     return picture
 
 
+def stored_shape(path: Path) -> tuple[int, int]:
+    """Height and width before any EXIF turn. It tests a PNG's checksums, and decodes nothing."""
+    with _opened(path, f"the picture {path}") as image:
+        image.verify()
+        return image.height, image.width
+
+
 def decode_texture(data: bytes, name: str, longest_side: int | None = LONGEST_SIDE) -> Integers:
     """(height, width, 4) uint8. As in glTF, no metadata applies."""
     with _opened(io.BytesIO(data), name) as image:
         image.info.pop("icc_profile", None)
-        bands = _in_srgb(image).split()
-    # Band by band, because Pillow would blacken the colour under clear texels.
+        texels = np.asarray(_in_srgb(image))
     most = longest_side or max(image.size)
-    size = min(image.width, most), min(image.height, most)
-    return np.dstack([np.asarray(band.resize(size, Image.Resampling.BOX)) for band in bands])
+    return resized(texels, (min(image.width, most), min(image.height, most)))
+
+
+def resized(texels: Integers, size: tuple[int, int]) -> Integers:
+    """(height, width, bands) uint8, at another width and height."""
+    is_larger = size[0] > texels.shape[1] or size[1] > texels.shape[0]
+    method = Image.Resampling.BILINEAR if is_larger else Image.Resampling.BOX
+    # Band by band, because Pillow would blacken the colour under clear texels.
+    bands = Image.fromarray(texels).split()
+    return np.dstack([np.asarray(band.resize(size, method)) for band in bands])
 
 
 def as_gltf_image(data: bytes, name: str) -> bytes:
@@ -59,9 +73,14 @@ def to_image(values: Floats) -> Image.Image:
 
 
 def encode_png(values: Floats) -> bytes:
+    return encode_levels(np.asarray(to_image(values)))
+
+
+def encode_levels(texels: Integers) -> bytes:
+    """A PNG of (height, width, 3 or 4) uint8."""
     stream = io.BytesIO()
     # Higher levels take several times as long to save a few percent.
-    to_image(values).save(stream, "PNG", compress_level=3)
+    Image.fromarray(texels).save(stream, "PNG", compress_level=3)
     return stream.getvalue()
 
 

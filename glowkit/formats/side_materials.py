@@ -6,16 +6,24 @@ from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from glowkit.errors import AssetError
 from glowkit.formats.asset_file import GLTF_SUFFIXES, AssetFile
 from glowkit.formats.gltf_document import GltfDocument, Json, find_uri
+from glowkit.formats.gltf_looks import Texture
 from glowkit.formats.gltf_materials import PLAIN_SURFACE
 from glowkit.formats.gltf_tree import append
-from glowkit.formats.obj_staging import TEXTURE_STATEMENT, find_libraries, read_text
-from glowkit.formats.pictures import as_gltf_image
+from glowkit.formats.mtl_library import find_definitions, names_a_material
+from glowkit.formats.obj_staging import (
+    TEXTURE_STATEMENT,
+    chosen_channel,
+    find_libraries,
+    library_names,
+    read_text,
+)
+from glowkit.formats.pictures import as_gltf_image, encode_levels, resized
 
-_NEW_MATERIAL = re.compile(rb"^[ \t]*newmtl\b(.*)$", re.MULTILINE)
 _PLY_TEXTURE = b"comment texturefile"
 
 
@@ -25,12 +33,7 @@ def add_side_materials(tree: Json, asset: AssetFile) -> None:
         material["pbrMetallicRoughness"] = dict(PLAIN_SURFACE)
     textures = _Textures(tree, asset)
     if asset.suffix == ".obj":
-        geometry = read_text(asset.path)
-        libraries = find_libraries(asset, geometry)
-        if not libraries and b"\nusemtl" in geometry and b"mtllib" in geometry:
-            raise AssetError("unreadable", "its .mtl file is not in its folder or below it")
-        for library in libraries:
-            _add_library(tree["materials"], library, textures)
+        _add_libraries(tree, asset, textures)
     elif asset.suffix == ".ply":
         names = _ply_textures(asset)
         if len(names) > 1:
@@ -69,15 +72,14 @@ class _Textures:
     def __init__(self, tree: Json, asset: AssetFile) -> None:
         self._tree, self._asset = tree, asset
         self._indices: dict[Path, int] = {}
+        self._with_alpha: dict[tuple[int | None, int, int | None], tuple[int, str]] = {}
 
     def use(self, reference: bytes, beside: Path, options: bytes = b"") -> Json:
         name = _as_path(reference)
         if not (path := self._asset.find(name, beside)):
             raise AssetError("unreadable", f"its texture {name} is not in its folder or below it")
         if path not in self._indices:
-            image = {"name": path.stem, "data": as_gltf_image(path.read_bytes(), f"{path}")}
-            source = append(self._tree, "images", image)
-            self._indices[path] = append(self._tree, "textures", {"source": source})
+            self._indices[path] = self._add(path.stem, as_gltf_image(path.read_bytes(), f"{path}"))
         use: Json = {"index": self._indices[path]}
         scale, (right, up) = _option(options, b"-s", 1), _option(options, b"-o", 0)
         if scale != [1, 1] or right or up:
@@ -86,17 +88,62 @@ class _Textures:
             use["extensions"] = {"KHR_texture_transform": transform}
         return use
 
+    def with_alpha(self, colour: Json | None, alpha: Json, channel: int | None) -> tuple[Json, str]:
+        """glTF keeps alpha in the colour's texture. Returns that, and the alpha mode it needs."""
+        if colour and colour.get("extensions") != alpha.get("extensions"):
+            raise AssetError("unreadable", "its map_d must have the same -s and -o as its map_Kd")
+        key = colour["index"] if colour else None, alpha["index"], channel
+        if key not in self._with_alpha:
+            self._with_alpha[key] = self._merged(*key)
+        index, mode = self._with_alpha[key]
+        return alpha | {"index": index}, mode
 
-def _add_library(materials: list[Json], library: Path, textures: _Textures) -> None:
-    _, *pieces = _NEW_MATERIAL.split(read_text(library))
-    names = (b" ".join(name.split()).decode(errors="replace") for name in pieces[::2])
-    definitions = dict(zip(names, pieces[1::2], strict=True))
-    if len(definitions) == 1:
-        # Faces that name no material are meant to have the only one.
-        definitions[""] = pieces[1]
-    for material in materials:
-        if text := definitions.get(material["name"]):
-            _define(material, text, library, textures)
+    def _merged(self, colour: int | None, alpha: int, channel: int | None) -> tuple[int, str]:
+        mask = Texture.read(self._tree, alpha, None).texels
+        if channel is None and (colour == alpha or mask[..., 3].min() < 255):
+            channel = 3
+        levels = (
+            np.asarray(Image.fromarray(mask).convert("L"))
+            if channel is None
+            else mask[..., channel]
+        )
+        mode = "BLEND" if ((levels > 0) & (levels < 255)).any() else "MASK"
+        if colour == alpha and channel == 3:
+            return alpha, mode
+        texels = (
+            np.full_like(mask, 255)
+            if colour is None
+            else Texture.read(self._tree, colour, None).texels
+        )
+        size = max(texels.shape[1], mask.shape[1]), max(len(texels), len(mask))
+        merged = np.dstack([resized(texels, size)[..., :3], resized(levels, size)])
+        return self._add("base_color", encode_levels(merged)), mode
+
+    def _add(self, name: str, data: bytes) -> int:
+        source = append(self._tree, "images", {"name": name, "data": data})
+        return append(self._tree, "textures", {"source": source})
+
+
+def _add_libraries(tree: Json, asset: AssetFile, textures: _Textures) -> None:
+    geometry, names = read_text(asset.path), [material["name"] for material in tree["materials"]]
+    if libraries := find_libraries(asset, geometry):
+        for material, found in zip(
+            tree["materials"], find_definitions(names, libraries), strict=True
+        ):
+            if found:
+                _define(material, found.text, found.library, textures)
+        return
+    has_colours = "COLOR_0" in tree["meshes"][0]["primitives"][0]["attributes"]
+    if named := library_names(geometry):
+        # Scans have vertex colours of plain grey beside their textures.
+        if names_a_material(names) or not has_colours:
+            raise AssetError(
+                "unreadable", f"its .mtl file is not in its folder or below it: {named[0]}"
+            )
+    elif names_a_material(names) and not has_colours:
+        raise AssetError(
+            "unreadable", "it names materials, but has no mtllib line and no .mtl file"
+        )
 
 
 def _define(material: Json, text: bytes, library: Path, textures: _Textures) -> None:
@@ -124,10 +171,14 @@ def _define(material: Json, text: bytes, library: Path, textures: _Textures) -> 
         material["emissiveTexture"] = texture(b"map_ke")
     if b"norm" in maps:
         material["normalTexture"] = texture(b"norm")
+    if b"map_d" in maps:
+        surface["baseColorTexture"], material["alphaMode"] = textures.with_alpha(
+            surface.get("baseColorTexture"), texture(b"map_d"), chosen_channel(maps[b"map_d"])
+        )
+        # Exporters write "d 0" beside a map that is to take its place.
+        surface["baseColorFactor"][3] = alpha or 1
     if 0 < alpha < 1:
         material["alphaMode"] = "BLEND"
-    elif b"map_d" in maps:
-        material["alphaMode"] = "MASK"
 
 
 def _option(options: bytes, flag: bytes, default: float) -> list[float]:

@@ -7,6 +7,7 @@ from glowkit.errors import AssetError, GlowkitError
 from glowkit.formats.gltf_document import malformed_is_unreadable
 from glowkit.formats.gltf_looks import Look
 from glowkit.formats.gltf_scene import Scene
+from glowkit.formats.gltf_specular import convert_specular_materials
 from glowkit.formats.mesh_file import load_scene
 from glowkit.geometry.arrays import Flags, Integers
 from glowkit.inference.material_views import view_picture, voting_views
@@ -95,6 +96,7 @@ def _load(path: Path, settings: MaterialSettings) -> tuple[Scene, Look, Look]:
     scene = load_scene(path, settings.limits, side_materials=True)
     try:
         with malformed_is_unreadable():
+            convert_specular_materials(scene)
             return scene, Look.base_colour(scene), Look.metallic_roughness(scene)
     except (AssetError, GlowkitError) as error:
         cause = getattr(error, "detail", error)

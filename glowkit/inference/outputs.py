@@ -5,7 +5,9 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from glowkit.errors import AssetError, GlowkitError
-from glowkit.formats.gltf_document import malformed_is_unreadable
+from glowkit.formats.asset_file import AssetFile
+from glowkit.formats.gltf_document import GltfDocument, malformed_is_unreadable
+from glowkit.formats.gltf_tree import read_tree
 from glowkit.formats.side_materials import texture_files
 from glowkit.manifests import files
 
@@ -27,6 +29,18 @@ def check_output(out: Path, side_endings: Iterable[str], *inputs: Path) -> None:
             raise GlowkitError(f"the output would replace the input {path}: name another")
     if not (nearest := next(filter(Path.exists, out.absolute().parents))).is_dir():
         raise GlowkitError(f"cannot write {out}: {nearest} is not a folder")
+
+
+def is_map_of(path: Path, glb: Path) -> bool:
+    """Whether `glowkit texture` wrote the file with that GLB, and nobody has changed it since."""
+    if not path.is_file() or path.is_symlink():
+        return False
+    with suppress(AssetError, OSError), malformed_is_unreadable():
+        document = GltfDocument.read(glb)
+        if any("glowkit" in each.get("extras", {}) for each in document.items("materials")):
+            images = read_tree(document, AssetFile(glb, glb.parent))["images"]
+            return path.read_bytes() in [each.get("data") for each in images]
+    return False
 
 
 def write_together(contents: dict[Path, bytes]) -> list[Path]:

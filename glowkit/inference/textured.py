@@ -9,7 +9,7 @@ from glowkit.formats.gltf_materials import hide_faces, set_glowing_material
 from glowkit.formats.gltf_metallic_map import in_gltf_order
 from glowkit.formats.pictures import encode_png
 from glowkit.geometry.arrays import Floats
-from glowkit.inference.outputs import check_output, write_together
+from glowkit.inference.outputs import check_output, is_map_of, write_together
 from glowkit.inference.preview import preview_sheet
 from glowkit.inference.workpiece import Workpiece
 
@@ -51,4 +51,9 @@ class Textured:
             out.with_suffix(SIDE_FILES[name]): content
             for name, content in (maps | {"preview": preview}).items()
         }
-        return write_together(contents)
+        old_map = out.with_suffix(SIDE_FILES["metallic_roughness"])
+        is_stale = old_map not in contents and is_map_of(old_map, out)
+        written = write_together(contents)
+        if is_stale:
+            old_map.unlink(missing_ok=True)
+        return written

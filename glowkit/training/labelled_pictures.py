@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from glowkit.errors import GlowkitError
-from glowkit.formats.pictures import load_picture
+from glowkit.formats.pictures import load_picture, stored_shape
 from glowkit.geometry.arrays import Floats, Integers
 from glowkit.geometry.cameras import VIEWS
 from glowkit.geometry.shading import studio_picture
@@ -84,6 +84,7 @@ class DatasetPictures(LabelledPictures):
 
 class MioPictures(LabelledPictures):
     labels = MIO
+    encoding: mio_folder.Encoding  # as the settings name it, or as guessed
 
     def __init__(self, folder: Path, settings: SegmenterSettings) -> None:
         is_all = settings.split == "all"
@@ -100,23 +101,36 @@ class MioPictures(LabelledPictures):
         self.validation = held_out[:: -(-len(held_out) // _VALIDATION_PICTURES)]
 
         id_counts = np.stack(_each(_id_counts, [*pairs, *self.validation]))[: len(pairs)]
-        encoding = settings.mio_encoding or mio_folder.guess_encoding(pairs, id_counts)
-        self._lookup = mio_folder.label_lookup(encoding)
+        self.encoding = settings.mio_encoding or mio_folder.guess_encoding(pairs, id_counts)
+        self._lookup = mio_folder.label_lookup(self.encoding)
         self.counts = id_counts @ (self._lookup[:, None] == np.arange(len(MIO.classes)) + 1)
         if not self.counts.any():
             raise GlowkitError(f"the labels in {folder} hold none of MIO's 14 classes")
         self.digest = hashlib.sha256(self.counts.tobytes()).hexdigest()[:16]
 
     def read(self, item: mio_folder.Pair) -> tuple[Floats, Integers]:
-        picture, labels = load_picture(item.picture), self._lookup[item.stored_ids()]
-        (height, width), (rows, columns) = picture.shape[:2], labels.shape
-        if abs(height * columns / (width * rows) - 1) > 0.02:
-            raise GlowkitError(f"{item.labels} is not the shape of {item.picture}")
+        labels = self._lookup[item.stored_ids()]
+        picture = _picture_for(item, labels)
         return np.asarray(1 + (picture[..., :3] - 1) * picture[..., 3:]), labels  # on white
 
 
 def _id_counts(pair: mio_folder.Pair) -> Integers:
-    return np.bincount(pair.stored_ids().ravel(), minlength=256)
+    """Checks the picture too, as far as that needs no decoding, so that training fails early."""
+    ids = pair.stored_ids()
+    if not _is_shaped_like(stored_shape(pair.picture), ids):
+        _picture_for(pair, ids)  # It may yet fit once it is turned upright.
+    return np.bincount(ids.ravel(), minlength=256)
+
+
+def _picture_for(pair: mio_folder.Pair, labels: Integers) -> Floats:
+    picture = load_picture(pair.picture)
+    if not _is_shaped_like(picture.shape, labels):
+        raise GlowkitError(f"{pair.labels} is not the shape of {pair.picture}")
+    return picture
+
+
+def _is_shaped_like(shape: tuple[int, ...], labels: Integers) -> bool:
+    return abs(shape[0] * labels.shape[1] / (shape[1] * labels.shape[0]) - 1) <= 0.02
 
 
 def _tally(labels: Integers, table: LabelTable) -> Integers:

@@ -52,10 +52,16 @@ class Workshop:
     def load(self, examples: Dataset[Any], **order: Any) -> Iterator[Any]:
         """On the device, made ahead by the workers."""
         is_gpu = self.device.type == "cuda"
-        for batch in DataLoader(
-            examples, num_workers=self.machine.workers, pin_memory=is_gpu, **order
-        ):
-            yield send_to_device(batch, self.device, non_blocking=is_gpu)
+        loader = DataLoader(examples, num_workers=self.machine.workers, pin_memory=is_gpu, **order)
+        try:
+            for batch in loader:
+                yield send_to_device(batch, self.device, non_blocking=is_gpu)
+        except (GlowkitError, OSError) as error:
+            # torch raises a worker's error anew, with its whole traceback for a message.
+            _, is_relayed, message = str(error).rpartition(f"{type(error).__name__}: ")
+            if not is_relayed:
+                raise
+            raise GlowkitError(message.strip()) from error
 
     @contextmanager
     def claimed(self) -> Iterator[None]:

@@ -15,9 +15,11 @@ from glowkit.manifests.derived_labels import derived_labels, named_class
 from glowkit.manifests.labels import BACKGROUND, IGNORE, MIO
 from glowkit.manifests.mio_folder import Pair, find_pairs, guess_encoding
 from glowkit.training.labelled_pictures import open_pictures
-from glowkit.training.material_examples import picture_chances, squared
+from glowkit.training.material_examples import BalancedExamples, picture_chances, squared
 from glowkit.training.material_settings import SegmenterSettings
 from glowkit.training.prototypes import prototypes_of
+from glowkit.training.settings import Machine
+from glowkit.training.workshop import Workshop
 
 
 def write_pair(folder, metaclass, ids, mode="L"):
@@ -88,6 +90,42 @@ def test_the_encoding_can_be_named(tmp_path):
     write_pair(tmp_path, "car", [3, 5])
     assert names_in(tmp_path) == "paint leather"
     assert names_in(tmp_path, mio_encoding="old") == "metal paint"
+    assert open_pictures(tmp_path, SegmenterSettings()).encoding == "current"
+    assert open_pictures(tmp_path, SegmenterSettings(mio_encoding="old")).encoding == "old"
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda path: path.write_text("text"), "is not a PNG"),
+        (lambda path: path.write_bytes(path.read_bytes()[:-20]), "cannot read the picture"),
+        (lambda path: (path.unlink(), path.symlink_to("lost.png")), "No such file"),
+        (lambda path: Image.new("RGB", (2, 2)).save(path), "not the shape of"),
+    ],
+)
+def test_a_broken_picture_is_found_before_training(tmp_path, spoil, cause):
+    write_pair(tmp_path, "car", [3, 5])
+    spoil(tmp_path / "train/car/Image/a.png")
+    with pytest.raises(GlowkitError, match=cause):
+        open_pictures(tmp_path, SegmenterSettings())
+
+
+def test_a_picture_may_fit_its_labels_only_when_upright(tmp_path):
+    write_pair(tmp_path, "car", [3, 5])
+    (exif := Image.Exif())[0x0112] = 6
+    Image.new("RGB", (1, 2)).save(tmp_path / "train/car/Image/a.png", exif=exif)
+    assert names_in(tmp_path) == "paint leather"
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_fault_that_a_loader_meets_is_one_line(tmp_path, workers):
+    write_pair(tmp_path, "car", [3, 5])
+    Image.new("RGBA", (2, 1)).save(picture := tmp_path / "train/car/Image/a.png")
+    examples = BalancedExamples(open_pictures(tmp_path, SegmenterSettings()), SegmenterSettings())
+    workshop = Workshop(tmp_path, Machine(workers=workers), progress=False)
+    with pytest.raises(GlowkitError) as caught:
+        next(workshop.load(examples, batch_sampler=[[0]]))
+    assert str(caught.value) == f"the picture {picture} is wholly transparent"
 
 
 def test_faults_in_a_mio_folder_are_named(tmp_path):

@@ -56,7 +56,12 @@ def tiled(folder):
 
 def plain_colours(folder):
     gltf = Gltf()
-    older = {"KHR_materials_pbrSpecularGlossiness": {"diffuseFactor": [*RED, 1]}}
+    older = {
+        "KHR_materials_pbrSpecularGlossiness": {
+            "diffuseFactor": [0, 0, 0, 1],
+            "specularFactor": RED,
+        }
+    }
     unlit = gltf.material({"baseColorFactor": [*BLUE, 1]}, extensions={"KHR_materials_unlit": {}})
     for side, material in ((-1.1, gltf.material(extensions=older)), (1.1, unlit)):
         gltf.place(SHEET, material, translation=[side, 0, 0])

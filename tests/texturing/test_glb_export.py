@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import trimesh
-from blender.gltf_builder import BODY, LANTERN, MAST, Gltf, quad
+from blender.gltf_builder import BODY, LANTERN, MAST, TEXTURES, Gltf, lantern, png, quad
 from PIL import Image
 from texturing_tools import plainly_textured, saved, texels_of, tree_of
 
@@ -186,3 +186,24 @@ def test_saving_does_not_replace_the_input(tmp_path):
     path = saved(tmp_path, LANTERN)
     with pytest.raises(GlowkitError, match="would replace the input"):
         plainly_textured(path).save(path)
+
+
+def test_an_old_metallic_map_goes_only_if_glowkit_wrote_it(tmp_path):
+    plain = plainly_textured(lantern().save(tmp_path / "in.glb"))
+    metal = replace(plain, metallic_roughness=np.ones((64, 64, 2), np.float32))
+    out, side = tmp_path / "out.glb", tmp_path / "out.metallic_roughness.png"
+    metal.save(out)
+    written = side.read_bytes()
+    plain.save(out)
+    assert not side.exists()
+
+    metal.save(out)
+    side.write_bytes(edited := written + b"edited")
+    plain.save(out)
+    assert side.read_bytes() == edited
+
+    # An artist's own GLB, beside the map that it holds.
+    lantern().save(out)
+    side.write_bytes(png(TEXTURES["packed"]))
+    plain.save(out)
+    assert side.exists()

@@ -1,0 +1,54 @@
+"""The materials of an OBJ's MTL files, and which of them a name in the OBJ means."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from glowkit.errors import AssetError
+from glowkit.formats.obj_geometry import material_name
+from glowkit.formats.obj_staging import read_text
+
+_NEW_MATERIAL = re.compile(rb"^[ \t]*newmtl\b(.*)$", re.MULTILINE | re.IGNORECASE)
+# What exporters write for faces that have no material.
+_NO_MATERIAL = {"", "none", "(null)", "default"}
+
+
+@dataclass(frozen=True)
+class Definition:
+    library: Path
+    text: bytes
+
+
+def find_definitions(names: list[str], libraries: list[Path]) -> list[Definition | None]:
+    """One for each name that the OBJ uses, or None where that stands for no material."""
+    defined = {}
+    for library in libraries:
+        _, *pieces = _NEW_MATERIAL.split(read_text(library))
+        for name, text in zip(pieces[::2], pieces[1::2], strict=True):
+            defined[material_name(name)] = Definition(library, text)
+
+    def find(name: str) -> Definition | None:
+        alike = [each for each in defined if _loosely(each) == _loosely(name)]
+        if name in defined or len(alike) == 1:
+            return defined.get(name) or defined[alike[0]]
+        is_unnamed = name.lower() in _NO_MATERIAL
+        # The only material is meant, if the OBJ has no use for another.
+        if len(defined) == 1 and (not name or len(names) == 1):
+            return next(iter(defined.values()))
+        if is_unnamed and (len(names) > 1 or not defined):
+            return None
+        files = " or ".join(each.name for each in libraries)
+        if is_unnamed:
+            raise AssetError("unreadable", f"it uses none of the materials of {files}")
+        raise AssetError("unreadable", f"its material '{name}' has no newmtl line in {files}")
+
+    return [find(name) for name in names]
+
+
+def names_a_material(names: list[str]) -> bool:
+    return any(name.lower() not in _NO_MATERIAL for name in names)
+
+
+def _loosely(name: str) -> str:
+    """Exporters quote a name, or replace its spaces, in one file and not in the other."""
+    return name.strip('"').casefold().replace(" ", "_")
