@@ -76,6 +76,8 @@ class Look:
             surface = metallic_surface(material)
             factor = np.ones((len(primitive["attributes"]["POSITION"]), 4), np.float32)
             factor *= surface.get("baseColorFactor", 1)
+            # The GLB that is written has 0 for these too.
+            np.nan_to_num(factor, copy=False, posinf=0, neginf=0)
             if (colours := primitive["attributes"].get("COLOR_0")) is not None:
                 factor[:, : colours.shape[1]] *= np.nan_to_num(colours)
             # sRGB is nearly a power, so a product of colours may be taken in it.

@@ -14,6 +14,7 @@ from glowkit.geometry.colour import brightest_channel, linear_to_srgb, srgb_to_l
 
 DIELECTRIC_SPECULAR = 0.04
 _ROWS_AT_ONCE = 64
+_LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
 _LINEAR = srgb_to_linear(np.arange(256, dtype=np.float32) / 255)
 
 
@@ -34,7 +35,7 @@ def colour_and_metallic(diffuse: Floats, specular: Floats) -> tuple[Floats, Floa
     """From (..., 3) linear colours to the linear base colour and (..., 1) metallic."""
 
     def brightness(colours: Floats) -> Floats:
-        return np.sqrt(np.square(colours) @ np.float32([[0.299], [0.587], [0.114]]))
+        return np.sqrt(np.square(colours) @ _LUMA)
 
     least = DIELECTRIC_SPECULAR
     scattered = diffuse * (1 - brightest_channel(specular)[..., None]) / (1 - least)
@@ -50,9 +51,9 @@ def colour_and_metallic(diffuse: Floats, specular: Floats) -> tuple[Floats, Floa
 
 def _converted(tree: Json, old: Json) -> Json:
     uses = [old.get(slot) for slot in ("diffuseTexture", "specularGlossinessTexture")]
-    diffuse_factor = np.float32(old.get("diffuseFactor", [1] * 4))
-    specular_factor = np.float32(
-        [*old.get("specularFactor", [1] * 3), old.get("glossinessFactor", 1)]
+    diffuse_factor = np.array(old.get("diffuseFactor", [1] * 4), np.float32)
+    specular_factor = np.array(
+        [*old.get("specularFactor", [1] * 3), old.get("glossinessFactor", 1)], np.float32
     )
     if not (use := uses[0] or uses[1]):
         colour, metallic = colour_and_metallic(diffuse_factor[:3], specular_factor[:3])

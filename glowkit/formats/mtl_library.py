@@ -1,14 +1,17 @@
 """The materials of an OBJ's MTL files, and which of them a name in the OBJ means."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
 from glowkit.errors import AssetError
-from glowkit.formats.obj_geometry import material_name
+from glowkit.formats.obj_geometry import NO_BREAK_SPACE, material_name
 from glowkit.formats.obj_staging import read_text
 
 _NEW_MATERIAL = re.compile(rb"^[ \t]*newmtl\b(.*)$", re.MULTILINE | re.IGNORECASE)
+_ODD_SPACE_AFTER_KEYWORD = re.compile(rb"^([ \t]*\w+)" + NO_BREAK_SPACE, re.MULTILINE)
+_NUMBER = re.compile(rb"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 # What exporters write for faces that have no material.
 _NO_MATERIAL = {"", "none", "(null)", "default"}
 
@@ -18,12 +21,28 @@ class Definition:
     library: Path
     text: bytes
 
+    def numbers(self, keyword: bytes, default: float) -> list[float]:
+        """The three of a statement such as `Kd`, where one may stand for all."""
+        statement = rb"^[ \t]*%b[ \t]+(?:-halo)?([^#\n]*)" % keyword
+        line = re.search(statement, self.text, re.MULTILINE | re.IGNORECASE)
+        if not line or not (words := line[1].replace(NO_BREAK_SPACE, b" ").split()):
+            return [default] * 3
+        # A comma that ends a word separates it; one within is a locale's decimal mark.
+        words = [word.rstrip(b",").replace(b",", b".") for word in words[:3]]
+        if len(words) == 2 or not all(map(_NUMBER.fullmatch, words)):
+            shown = line[0].strip().decode(errors="replace")
+            raise AssetError(
+                "unreadable", f"'{shown}' in {self.library.name} must give one number or three"
+            )
+        return (list(map(float, words)) * 3)[:3]
+
 
 def find_definitions(names: list[str], libraries: list[Path]) -> list[Definition | None]:
     """One for each name that the OBJ uses, or None where that stands for no material."""
     defined = {}
     for library in libraries:
-        _, *pieces = _NEW_MATERIAL.split(read_text(library))
+        content = _ODD_SPACE_AFTER_KEYWORD.sub(rb"\1 ", read_text(library))
+        _, *pieces = _NEW_MATERIAL.split(content)
         for name, text in zip(pieces[::2], pieces[1::2], strict=True):
             defined[material_name(name)] = Definition(library, text)
 
@@ -51,4 +70,4 @@ def names_a_material(names: list[str]) -> bool:
 
 def _loosely(name: str) -> str:
     """Exporters quote a name, or replace its spaces, in one file and not in the other."""
-    return name.strip('"').casefold().replace(" ", "_")
+    return unicodedata.normalize("NFC", name).strip('"').casefold().replace(" ", "_")

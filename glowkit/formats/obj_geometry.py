@@ -16,6 +16,7 @@ from glowkit.geometry.colour import srgb_to_linear
 from glowkit.geometry.polygons import triangulate
 from glowkit.geometry.topology import distinct_rows
 
+NO_BREAK_SPACE = "\xa0".encode()
 # Only outside `usemtl` lines, since 3ds Max calls its materials "Material #25".
 _COMMENT = re.compile(rb"(usemtl\b.*)|#.*")
 _COMMENT_AFTER_NAME = re.compile(rb" #(?!\d).*")
@@ -39,7 +40,7 @@ def obj_objects(text: bytes) -> dict[str, dict[str, Json]]:
     colours: list[list[bytes]] = []
     name = material = ""
     # Comments go before lines are joined, since one may end in a Windows path.
-    text = _COMMENT.sub(rb"\1", _WINDOWS_NAN.sub(b"nan", text))
+    text = _COMMENT.sub(rb"\1", _WINDOWS_NAN.sub(b"nan", text.replace(NO_BREAK_SPACE, b" ")))
     for line in text.replace(b"\\\n", b" ").splitlines():
         keyword, *words = line.split() or [b""]
         if keyword in rows:
@@ -70,7 +71,8 @@ def obj_objects(text: bytes) -> dict[str, dict[str, Json]]:
 
 def material_name(text: bytes) -> str:
     """From what follows `usemtl` or `newmtl`. Names that are not UTF-8 stay distinct."""
-    return _COMMENT_AFTER_NAME.sub(b"", b" ".join(text.split())).decode(errors="backslashreplace")
+    name = b" ".join(text.replace(NO_BREAK_SPACE, b" ").split())
+    return _COMMENT_AFTER_NAME.sub(b"", name).decode(errors="backslashreplace")
 
 
 def _linear_colours(rows: list[list[bytes]]) -> NDArray:

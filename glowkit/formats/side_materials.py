@@ -14,7 +14,7 @@ from glowkit.formats.gltf_document import GltfDocument, Json, find_uri
 from glowkit.formats.gltf_looks import Texture
 from glowkit.formats.gltf_materials import PLAIN_SURFACE
 from glowkit.formats.gltf_tree import append
-from glowkit.formats.mtl_library import find_definitions, names_a_material
+from glowkit.formats.mtl_library import Definition, find_definitions, names_a_material
 from glowkit.formats.obj_staging import (
     TEXTURE_STATEMENT,
     chosen_channel,
@@ -23,7 +23,10 @@ from glowkit.formats.obj_staging import (
     read_text,
 )
 from glowkit.formats.pictures import as_gltf_image, encode_levels, resized
+from glowkit.geometry.colour import srgb_to_linear
 
+# Artists overdrive a colour a little. Beyond this, it was written from 0 to 255.
+_BRIGHTEST_KD = 10
 _PLY_TEXTURE = b"comment texturefile"
 
 
@@ -50,11 +53,11 @@ def texture_files(path: Path) -> list[Path]:
     if asset.suffix in GLTF_SUFFIXES:
         found += [find_uri(asset, uri) for uri in GltfDocument.read(path).side_file_uris()]
     elif asset.suffix == ".ply":
-        found += [asset.find(_as_path(name)) for name in _ply_textures(asset)]
+        found += [_find_texture(asset, name, path) for name in _ply_textures(asset)]
     elif asset.suffix == ".obj":
         for library in find_libraries(asset, read_text(path)):
             statements = TEXTURE_STATEMENT.finditer(read_text(library))
-            found += [asset.find(_as_path(each["path"]), library) for each in statements]
+            found += [_find_texture(asset, each["path"], library) for each in statements]
     return list(filter(None, found))
 
 
@@ -62,6 +65,12 @@ def _ply_textures(asset: AssetFile) -> list[bytes]:
     with asset.path.open("rb") as file:
         header = list(takewhile(lambda line: not line.startswith(b"end_header"), file))
     return [it[len(_PLY_TEXTURE) :].strip() for it in header if it.lower().startswith(_PLY_TEXTURE)]
+
+
+def _find_texture(asset: AssetFile, reference: bytes, beside: Path) -> Path | None:
+    """A "#" may be part of the name, or may start a comment."""
+    readings = (reference, re.sub(rb"[ \t]+#.*", b"", reference))
+    return next(filter(None, (asset.find(_as_path(each), beside) for each in readings)), None)
 
 
 def _as_path(reference: bytes) -> str:
@@ -76,7 +85,7 @@ class _Textures:
 
     def use(self, reference: bytes, beside: Path, options: bytes = b"") -> Json:
         name = _as_path(reference)
-        if not (path := self._asset.find(name, beside)):
+        if not (path := _find_texture(self._asset, reference, beside)):
             raise AssetError("unreadable", f"its texture {name} is not in its folder or below it")
         if path not in self._indices:
             self._indices[path] = self._add(path.stem, as_gltf_image(path.read_bytes(), f"{path}"))
@@ -131,7 +140,7 @@ def _add_libraries(tree: Json, asset: AssetFile, textures: _Textures) -> None:
             tree["materials"], find_definitions(names, libraries), strict=True
         ):
             if found:
-                _define(material, found.text, found.library, textures)
+                _define(material, found, textures)
         return
     has_colours = "COLOR_0" in tree["meshes"][0]["primitives"][0]["attributes"]
     if named := library_names(geometry):
@@ -146,22 +155,21 @@ def _add_libraries(tree: Json, asset: AssetFile, textures: _Textures) -> None:
         )
 
 
-def _define(material: Json, text: bytes, library: Path, textures: _Textures) -> None:
-    maps = {each["slot"].lower(): each for each in TEXTURE_STATEMENT.finditer(text)}
+def _define(material: Json, found: Definition, textures: _Textures) -> None:
+    maps = {each["slot"].lower(): each for each in TEXTURE_STATEMENT.finditer(found.text)}
 
     def texture(slot: bytes) -> Json:
-        return textures.use(maps[slot]["path"], library, maps[slot]["options"])
+        return textures.use(maps[slot]["path"], found.library, maps[slot]["options"])
 
     def numbers(keyword: bytes, default: float) -> list[float]:
-        line = re.search(rb"^[ \t]*%b((?:[ \t]+[-+.\d][-+.\deE]*)+)" % keyword, text, re.MULTILINE)
-        given = np.array(line[1].split() if line else [default], float)
-        return np.resize(given.clip(0, 1), 3).tolist()
+        given = np.array(found.numbers(keyword, default))
+        if keyword == b"Kd" and given.max() > _BRIGHTEST_KD:
+            given = srgb_to_linear(given / 255)
+        return given.clip(0, 1).tolist()
 
+    surface = material["pbrMetallicRoughness"]
     # Some exporters write "Tr 1" for an opaque material.
-    surface, alpha = (
-        material["pbrMetallicRoughness"],
-        numbers(b"d", 1 - numbers(b"Tr", 0)[0] or 1)[0],
-    )
+    alpha = numbers(b"d", 1 - numbers(b"Tr", 0)[0] or 1)[0]
     # As in Blender, a map takes the place of its constant.
     surface["baseColorFactor"] = [*([1, 1, 1] if b"map_kd" in maps else numbers(b"Kd", 1)), alpha]
     material["emissiveFactor"] = [1, 1, 1] if b"map_ke" in maps else numbers(b"Ke", 0)

@@ -38,6 +38,7 @@ def face_colours(scene):
         (["Material #25", "Material #26"], TWO.format("Material #25", "Material #26"), [RED, BLUE]),
         (["#f00", "b # the lid"], TWO.format("#f00", "b"), [RED, BLUE]),
         (["Old_Paint", '"lid"'], TWO.format("old paint", "LID # blue"), [RED, BLUE]),
+        (["e\u0301", "a\xa0b"], TWO.format("é", "a b").replace("l ", "l\xa0"), [RED, BLUE]),
         (["a", "A"], TWO.format("A", "a"), [BLUE, RED]),
         (["renamed"], "newmtl only\nKd 1 0 0", [RED]),
         (["", "a", "(null)"], TWO.format("a", "b"), [WHITE, RED, WHITE]),
@@ -46,6 +47,25 @@ def face_colours(scene):
 )
 def test_a_name_finds_its_material(tmp_path, names, library, expected):
     np.testing.assert_allclose(face_colours(obj(tmp_path, names, library)), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "kd 1 0.216 0 # orange",
+        "Kd 1,0 0,216 0,0",
+        "Kd 1.0, 2.16e-1, .0",
+        "Kd 255 128 0",
+        "Kd\xa01\xa00.216 0",
+        "map_Kd orange #1.png",
+        "map_Kd orange.png # the skin",
+    ],
+)
+def test_a_colour_is_the_same_however_it_is_written(tmp_path, line):
+    for name in ("orange.png", "orange #1.png"):
+        (tmp_path / name).write_bytes(png([[[1, 0.5, 0]]]))
+    scene = obj(tmp_path, ["a"], f"newmtl a\n{line}\n")
+    np.testing.assert_allclose(face_colours(scene), [[1, 0.5, 0]], atol=0.003)
 
 
 def test_names_that_are_not_utf8_stay_apart(tmp_path):
@@ -57,6 +77,7 @@ def test_names_that_are_not_utf8_stay_apart(tmp_path):
     ("names", "library", "head", "cause"),
     [
         (["a", "c"], TWO.format("a", "b"), "", "material 'c' has no newmtl line in in.mtl"),
+        (["a"], "newmtl a\nKd spectral a.rfl", "", "'Kd spectral a.rfl' in in.mtl must give one"),
         (["a"], "", "", "material 'a' has no newmtl line"),
         ([""], TWO.format("a", "b"), "", "uses none of the materials of in.mtl"),
         ([""], None, "mtllib lost.mtl\n", "not in its folder or below it: lost.mtl"),
