@@ -1,27 +1,16 @@
 """Encode a glTF tree as a GLB that needs no decoder."""
 
-import json
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from glowkit.errors import AssetError, GlowkitError
-from glowkit.formats.gltf_accessors import COMPONENT_TYPES, WIDTHS
-from glowkit.formats.gltf_document import (
-    CHUNK_HEADER,
-    GLB_HEADER,
-    GLB_MAGIC,
-    Json,
-    malformed_is_unreadable,
-)
+from glowkit.formats.glb_storage import Storage
+from glowkit.formats.gltf_document import Json, malformed_is_unreadable
 from glowkit.formats.gltf_pruning import prune
-from glowkit.formats.gltf_tree import append, copied, objects_in
-
-_ARRAY_BUFFER, _ELEMENT_ARRAY_BUFFER = 34962, 34963
-_COMPONENT_CODES = {np.dtype(dtype): code for code, dtype in COMPONENT_TYPES.items()}
-_TYPE_NAMES = {width: name for name, width in WIDTHS.items()}
-_MIME_TYPES = {b"\x89P": "png", b"\xff\xd8": "jpeg", b"RI": "webp", b"\xabK": "ktx2"}
+from glowkit.formats.gltf_tree import copied, objects_in
 
 
 def encode_glb(tree: Json) -> bytes:
@@ -35,7 +24,7 @@ def encode_glb(tree: Json) -> bytes:
 
 def _encoded(tree: Json) -> bytes:
     prune(tree)
-    storage = _Storage(tree)
+    storage = Storage(tree)
     for mesh in tree["meshes"]:
         for primitive in mesh["primitives"]:
             _store_primitive(primitive, storage)
@@ -47,54 +36,21 @@ def _encoded(tree: Json) -> bytes:
             sampler["input"] = storage.accessor(_increasing(sampler["input"]), bounds=True)
             sampler["output"] = storage.accessor(sampler["output"])
     for image in tree["images"]:
-        data = image.pop("data")
-        image["bufferView"] = storage.view(data)
-        image["mimeType"] = f"image/{_MIME_TYPES.get(data[:2], 'png')}"
-    tree["buffers"] = [{"byteLength": len(storage.binary)}]
+        image |= storage.image(image.pop("data"))
     _declare_extensions(tree)
     for item in objects_in(tree):
         # glTF forbids empty lists.
         for key in [key for key, value in item.items() if value == []]:
             del item[key]
-
-    text = json.dumps(_finite(tree), separators=(",", ":"), allow_nan=False).encode()
-    text += b" " * (-len(text) % 4)
-    chunks = [CHUNK_HEADER.pack(len(text), b"JSON"), text]
-    chunks += [CHUNK_HEADER.pack(len(storage.binary), b"BIN\0"), bytes(storage.binary)]
-    length = GLB_HEADER.size + sum(map(len, chunks))
-    return b"".join([GLB_HEADER.pack(GLB_MAGIC, 2, length), *chunks])
+    return storage.glb(_finite(tree))
 
 
-class _Storage:
-    def __init__(self, tree: Json) -> None:
-        self._tree = tree
-        self.binary = bytearray()
-
-    def view(self, data: bytes, **fields: int) -> int:
-        view = {"buffer": 0, "byteOffset": len(self.binary), "byteLength": len(data), **fields}
-        self.binary += data + bytes(-len(data) % 4)
-        return append(self._tree, "bufferViews", view)
-
-    def accessor(self, values: NDArray, bounds: bool = False, **view_fields: int) -> int:
-        accessor = {
-            "bufferView": self.view(values.tobytes(), **view_fields),
-            "componentType": _COMPONENT_CODES[values.dtype],
-            "count": len(values),
-            "type": _TYPE_NAMES[values.shape[1]],
-        }
-        if bounds:
-            accessor |= {"min": values.min(axis=0).tolist(), "max": values.max(axis=0).tolist()}
-        return append(self._tree, "accessors", accessor)
-
-
-def _store_primitive(primitive: Json, storage: _Storage) -> None:
+def _store_primitive(primitive: Json, storage: Storage) -> None:
     primitive["attributes"] = _conforming(primitive["attributes"])
     for attributes in (primitive["attributes"], *primitive.get("targets", [])):
         for name, values in attributes.items():
-            attributes[name] = storage.accessor(values, name == "POSITION", target=_ARRAY_BUFFER)
-    indices = primitive["indices"]
-    indices = indices.astype("<u2" if indices.max() < 0xFFFF else "<u4")[:, None]
-    primitive["indices"] = storage.accessor(indices, target=_ELEMENT_ARRAY_BUFFER)
+            attributes[name] = storage.attribute(values, name == "POSITION")
+    primitive["indices"] = storage.indices(primitive["indices"])
 
 
 def _conforming(attributes: Json) -> Json:
@@ -129,7 +85,7 @@ def _increasing(times: NDArray) -> NDArray:
     return (np.maximum.accumulate(bits - steps) + steps).view(np.float32)
 
 
-def _finite(value: object) -> object:
+def _finite(value: Any) -> Any:
     """JSON has no NaN or infinity, yet exporters write them, as in a camera's `zfar`."""
 
     def is_finite(item: object) -> bool:

@@ -7,11 +7,9 @@ from numpy.typing import NDArray
 from glowkit.errors import AssetError
 from glowkit.formats import meshopt
 from glowkit.formats.asset_file import AssetFile
+from glowkit.formats.glb_storage import COMPONENT_TYPES, WIDTHS
 from glowkit.formats.gltf_buffers import read_buffer
 from glowkit.formats.gltf_document import GltfDocument, Json, extension
-
-COMPONENT_TYPES = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
-WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
 
 
 def decoded_bytes(document: GltfDocument) -> int:

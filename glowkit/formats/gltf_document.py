@@ -32,6 +32,11 @@ def extension(owner: Json, name: str) -> Json:
     return (owner.get("extensions") or {}).get(name) or {}
 
 
+def append(tree: Json, kind: str, item: Json) -> int:
+    tree.setdefault(kind, []).append(item)
+    return len(tree[kind]) - 1
+
+
 @dataclass(frozen=True)
 class GltfDocument:
     json: Json

@@ -1,8 +1,8 @@
 """Give a scene new maps and materials."""
 
-from glowkit.formats.gltf_document import Json
+from glowkit.formats.gltf_document import Json, append
 from glowkit.formats.gltf_scene import Scene
-from glowkit.formats.gltf_tree import append, compacted
+from glowkit.formats.gltf_tree import compacted
 from glowkit.geometry.arrays import Flags
 
 _LINEAR, _LINEAR_MIPMAP_LINEAR, _CLAMP_TO_EDGE = 9729, 9987, 33071

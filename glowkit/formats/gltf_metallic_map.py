@@ -4,12 +4,12 @@ from itertools import count
 
 import numpy as np
 
-from glowkit.formats.gltf_document import Json
+from glowkit.formats.gltf_document import Json, append
 from glowkit.formats.gltf_looks import SPECULAR_GLOSSINESS, metallic_surface, uv_set
 from glowkit.formats.gltf_materials import add_texture
 from glowkit.formats.gltf_pruning import texture_slots
 from glowkit.formats.gltf_scene import Scene
-from glowkit.formats.gltf_tree import append, copied
+from glowkit.formats.gltf_tree import copied
 from glowkit.geometry.arrays import Floats
 
 _NEW_UV = "_NEW_UV"

@@ -9,10 +9,10 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from glowkit.errors import AssetError
-from glowkit.formats.gltf_document import GltfDocument, Json, extension
+from glowkit.formats.gltf_document import GltfDocument, Json, append, extension
 from glowkit.formats.gltf_outline import TRIANGLES
 from glowkit.formats.gltf_pruning import texture_slots
-from glowkit.formats.gltf_tree import append, copied, with_vertices
+from glowkit.formats.gltf_tree import copied, with_vertices
 from glowkit.geometry.arrays import Floats
 from glowkit.geometry.mesh import Mesh
 from glowkit.geometry.topology import split_by_uv

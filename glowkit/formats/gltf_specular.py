@@ -4,10 +4,10 @@ import json
 
 import numpy as np
 
-from glowkit.formats.gltf_document import Json, extension
+from glowkit.formats.gltf_document import Json, append, extension
 from glowkit.formats.gltf_looks import SPECULAR_GLOSSINESS, Texture, uv_set
 from glowkit.formats.gltf_scene import Scene
-from glowkit.formats.gltf_tree import append, copied
+from glowkit.formats.gltf_tree import copied
 from glowkit.formats.pictures import encode_levels, resized
 from glowkit.geometry.arrays import Floats, Integers
 from glowkit.geometry.colour import brightest_channel, linear_to_srgb, srgb_to_linear

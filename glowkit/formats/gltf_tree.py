@@ -12,7 +12,7 @@ from glowkit.errors import AssetError
 from glowkit.formats.asset_file import AssetFile
 from glowkit.formats.gltf_accessors import Accessors
 from glowkit.formats.gltf_buffers import check_required_extensions, read_uri
-from glowkit.formats.gltf_document import GltfDocument, Json, extension
+from glowkit.formats.gltf_document import GltfDocument, Json, append, extension
 from glowkit.formats.gltf_outline import TRIANGLE_FAN, TRIANGLE_STRIP, TRIANGLES
 
 # Any other extension may hold indices that would go stale, so it is left out.
@@ -74,11 +74,6 @@ def copied(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: copied(item) for key, item in value.items()}
     return [copied(item) for item in value] if isinstance(value, list) else value
-
-
-def append(tree: Json, kind: str, item: Json) -> int:
-    tree.setdefault(kind, []).append(item)
-    return len(tree[kind]) - 1
 
 
 def with_vertices(primitive: Json, vertices: NDArray, indices: NDArray) -> Json:

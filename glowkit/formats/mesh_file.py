@@ -8,10 +8,10 @@ from pydantic import PositiveInt
 from glowkit.errors import AssetError, GlowkitError
 from glowkit.formats.asset_file import GLTF_SUFFIXES, AssetFile
 from glowkit.formats.gltf_accessors import decoded_bytes
-from glowkit.formats.gltf_document import GltfDocument, Json, malformed_is_unreadable
+from glowkit.formats.gltf_document import GltfDocument, Json, append, malformed_is_unreadable
 from glowkit.formats.gltf_outline import TRIANGLES, outline_gltf
 from glowkit.formats.gltf_scene import Scene
-from glowkit.formats.gltf_tree import append, read_tree
+from glowkit.formats.gltf_tree import read_tree
 from glowkit.formats.obj_geometry import obj_objects
 from glowkit.formats.obj_staging import read_obj
 from glowkit.formats.ply_geometry import Ply

@@ -10,10 +10,9 @@ from PIL import Image
 
 from glowkit.errors import AssetError
 from glowkit.formats.asset_file import GLTF_SUFFIXES, AssetFile
-from glowkit.formats.gltf_document import GltfDocument, Json, find_uri
+from glowkit.formats.gltf_document import GltfDocument, Json, append, find_uri
 from glowkit.formats.gltf_looks import Texture
 from glowkit.formats.gltf_materials import PLAIN_SURFACE
-from glowkit.formats.gltf_tree import append
 from glowkit.formats.mtl_library import Definition, find_definitions, names_a_material
 from glowkit.formats.obj_staging import (
     TEXTURE_STATEMENT,
