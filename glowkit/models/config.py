@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
-from glowkit.manifests.labels import LabelTable
+from glowkit.manifests.labels import LabelTable, Share
 from glowkit.settings import Settings
 
 PAINT = "tencent/Hunyuan3D-2.1"
@@ -90,3 +90,6 @@ class SegmenterShape(Settings):
 class SegmenterConfig(SegmenterShape):
     sam_width: PositiveInt
     labels: LabelTable
+    # A prototype's vote is `trust` parts the network's, and for the rest its share in `prior`.
+    trust: Share = 1.0
+    prior: tuple[Share, ...] = ()

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
@@ -62,5 +63,6 @@ class Segmenter:
             logits = self.network(inputs, side)[0, 1:]
         logits[torch.from_numpy(~self.labels.allowed(metaclass))] = -torch.inf
         if self.labels.are_prototypes:
-            return channels_last(logits.softmax(dim=0))
+            config, shares = self.network.config, channels_last(logits.softmax(dim=0))
+            return config.trust * shares + (1 - config.trust) * np.array(config.prior or 0, "f")
         return one_hot(logits.argmax(dim=0), len(logits)).float().cpu().numpy()

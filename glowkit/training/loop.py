@@ -59,8 +59,6 @@ def fit(
 ) -> None:
     """Train from where `state_file` left off, and write the weights to the checkpoint."""
     first = state.saved_step(state_file)
-    if first > settings.steps:
-        raise GlowkitError(f"{workshop.folder} is at step {first}, past steps={settings.steps}")
     if first:
         state.restore_weights(state_file, task.network)
     trainer = Trainer(task, settings, workshop)

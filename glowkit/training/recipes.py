@@ -11,7 +11,7 @@ from glowkit.settings import Settings
 from glowkit.training.settings import Machine
 
 _FREE = {*Machine.model_fields, "examples_at_once", "checkpoint_every", "validate_every"}
-_FREE |= {"guidance", "sampling_steps"}
+_FREE |= {"guidance", "sampling_steps", "compile"}
 
 Recipe = dict[str, Any]
 
@@ -32,19 +32,21 @@ def state_file_for(scratch: Path, name: str, recipe: Recipe) -> Path:
     return scratch / f"{name}-{digest}.safetensors"
 
 
-def refuse_another_run(state_file: Path, weights_file: Path, recipe: Recipe) -> None:
+def refuse_another_run(state_file: Path, weights_file: Path, recipe: Recipe, steps: int) -> None:
     folder = weights_file.parent
     remedy = f"choose another --out, with --set start_from={folder} to go on from its weights"
     if not state_file.exists():
         if weights_file.exists():
             raise GlowkitError(f"{folder} holds a model whose training state is gone: {remedy}")
         return
-    saved = read_config(state_file)["recipe"]
+    saved = read_config(state_file)
     changes = [
         "other assets" if key == "data" else f"{key}={value}"
-        for key, value in saved.items()
+        for key, value in saved["recipe"].items()
         if recipe.get(key, value) != value
     ]
     if changes:
         listed = ", ".join(changes[:3]) + (" and more" if changes[3:] else "")
         raise GlowkitError(f"{folder} was trained with {listed}: {remedy}")
+    if saved["step"] > steps:
+        raise GlowkitError(f"{folder} is at step {saved['step']}, past steps={steps}")

@@ -2,22 +2,21 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import torch
 
 from glowkit.errors import GlowkitError
-from glowkit.manifests import files
 from glowkit.manifests.dataset import Dataset, open_dataset
-from glowkit.models.autoencoders import PATCH_AUTOENCODER_FILE, VAE_FOLDER
 from glowkit.models.checkpoints import weights_digest
 from glowkit.models.dino import DINO_FOLDER, Dino
-from glowkit.models.sam import SAM_FOLDER
 from glowkit.models.segmenter_network import SEGMENTER_FILE
 from glowkit.models.strength import STRENGTH_FILE
 from glowkit.models.unet import UNET_FILE
-from glowkit.settings import Settings, layered, read_values
+from glowkit.settings import layered
 from glowkit.training.assets import TrainingAssets
+from glowkit.training.calibration import calibrate
+from glowkit.training.checkpoint_folder import Model, checkpoint_folder, record, recorded
 from glowkit.training.emission_task import EmissionTask
 from glowkit.training.labelled_pictures import LabelledPictures, open_pictures
 from glowkit.training.latents import LatentStore
@@ -30,12 +29,8 @@ from glowkit.training.schedule import parts_of_a_step
 from glowkit.training.segmenter_task import SegmenterTask
 from glowkit.training.settings import EmissionSettings, StrengthSettings
 from glowkit.training.starting_point import as_used, chosen_dino, starting_painter
-from glowkit.training.state import saved_step
 from glowkit.training.strength_task import StrengthTask
 from glowkit.training.workshop import Workshop
-
-Model = Literal["emission", "strength", "materials"]
-_SETTINGS_FILE = "{}-settings.json"
 
 
 def train(
@@ -52,8 +47,8 @@ def train(
     `settings` are nested changes to the preset, such as {"loss": {"dice_weight": 0}}. The preset
     is "small" by default, but a checkpoint's estimator is refitted with its own settings.
     """
-    folder = _checkpoint_folder(out)
-    if model == "strength" and not preset and (own := _recorded(folder, "emission")):
+    folder = checkpoint_folder(out)
+    if model == "strength" and not preset and (own := recorded(folder, "emission")):
         settings = layered(EmissionSettings.check(own).for_strength().model_dump(), settings or {})
     chosen = _settings(model, preset or "small", settings or {})
     if isinstance(chosen, SegmenterSettings):
@@ -74,15 +69,14 @@ def _train_emission(assets: TrainingAssets, settings: EmissionSettings, workshop
         parts_of_a_step(optimisation, workshop.rank, workshop.process_count)
     state_file = workshop.scratch / "emission.safetensors"
     recipe = recipe_of(settings, without=("steps", "strength"), data=assets.digest)
-    refuse_another_run(state_file, workshop.folder / UNET_FILE, recipe)
-    before = _recorded(workshop.folder, "emission")
+    refuse_another_run(state_file, workshop.folder / UNET_FILE, recipe, settings.steps)
+    before = recorded(workshop.folder, "emission")
     workshop.wait()  # Every process must have read that before the main one writes it.
     if not before:
-        _record(workshop, "emission", settings)  # The folder is now ours to resume in.
+        record(workshop, "emission", settings)  # The folder is now ours to resume in.
     painter = starting_painter(assets, settings, workshop, state_file)
     settings = as_used(settings, painter)
-    if saved_step(state_file) <= settings.steps:  # Or else `fit` refuses.
-        _record(workshop, "emission", settings)
+    record(workshop, "emission", settings)
     levels = len(painter.unet.config.architecture.widths)
     store = LatentStore(workshop.scratch / "latents", painter.autoencoder, levels, settings)
     store.fill(assets, settings.steps * settings.batch_size, painter.autoencoder, workshop)
@@ -90,7 +84,7 @@ def _train_emission(assets: TrainingAssets, settings: EmissionSettings, workshop
 
     # An estimator that `train strength` made since is kept, unless this run asks for a new one.
     is_same = before.get("strength") == settings.strength.model_dump(mode="json")
-    is_refitted = _recorded(workshop.folder, "strength").get("dino") == DINO_FOLDER
+    is_refitted = recorded(workshop.folder, "strength").get("dino") == DINO_FOLDER
     if not (is_same and is_refitted and (workshop.folder / STRENGTH_FILE).exists()):
         _train_strength(painter.dino, assets, settings.for_strength(), workshop)
 
@@ -105,7 +99,7 @@ def _train_strength_alone(
         dino = Dino.load(folder / DINO_FOLDER)
     else:
         dino = chosen_dino(settings)
-        _record(workshop, "strength", settings)
+        record(workshop, "strength", settings)
         if workshop.is_main:
             dino.save(folder)
     _train_strength(dino, assets, settings, workshop)
@@ -114,7 +108,7 @@ def _train_strength_alone(
 def _train_strength(
     dino: Dino, assets: TrainingAssets, settings: StrengthSettings, workshop: Workshop
 ) -> None:
-    _record(workshop, "strength", settings)
+    record(workshop, "strength", settings)
     recipe = recipe_of(settings, data=assets.digest, dino=weights_digest(dino))
     torch.manual_seed(settings.seed)
     task = StrengthTask(dino.to(workshop.device), assets, settings)
@@ -127,11 +121,14 @@ def _train_materials(
     with workshop.claimed():
         state_file = workshop.scratch / "materials.safetensors"
         recipe = recipe_of(settings, without=("steps",), data=pictures.digest)
-        refuse_another_run(state_file, workshop.folder / SEGMENTER_FILE, recipe)
+        refuse_another_run(state_file, workshop.folder / SEGMENTER_FILE, recipe, settings.steps)
         task = SegmenterTask(pictures, settings, workshop.folder if state_file.exists() else None)
-        if saved_step(state_file) <= settings.steps:  # Or else `fit` refuses.
-            _record(workshop, "materials", settings)
+        record(workshop, "materials", settings)
         fit(task, settings, workshop, state_file, recipe)
+        has_unseen = pictures.validation_name == "validation"
+        if workshop.is_main and has_unseen and pictures.labels.are_prototypes:
+            calibrate(workshop.folder, pictures, str(workshop.device))
+        workshop.wait()
 
 
 def _settings(
@@ -147,28 +144,3 @@ def _settings(
     if model == "materials":
         return SegmenterSettings.check(layered(MATERIAL_PRESETS[preset], changes))
     raise GlowkitError(f"model must be emission, strength or materials, not {model!r}")
-
-
-def _checkpoint_folder(out: str | Path) -> Path:
-    location = files.absolute(out)
-    if files.is_url(location):
-        raise GlowkitError("a checkpoint is written to a local or shared folder, not to a URL")
-    folder = Path(location)
-    if not any(_recorded(folder, model) for model in get_args(Model)):
-        weights = (PATCH_AUTOENCODER_FILE, STRENGTH_FILE, UNET_FILE, SEGMENTER_FILE)
-        for name in (VAE_FOLDER, DINO_FOLDER, SAM_FOLDER, *weights):
-            if (folder / name).exists():
-                raise GlowkitError(f"{folder} is not a glowkit checkpoint, yet it holds {name}")
-    return folder
-
-
-def _recorded(folder: Path, model: str) -> dict[str, Any]:
-    path = folder / _SETTINGS_FILE.format(model)
-    return read_values(path) if path.exists() else {}
-
-
-def _record(workshop: Workshop, model: str, settings: Settings) -> None:
-    if workshop.is_main:
-        with files.writing(str(workshop.folder / _SETTINGS_FILE.format(model))) as file:
-            file.write(settings.model_dump_json(indent=2).encode())
-    workshop.wait()

@@ -1,0 +1,44 @@
+"""The folder that a run trains into, and the settings that it records there."""
+
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from glowkit.errors import GlowkitError
+from glowkit.manifests import files
+from glowkit.models.autoencoders import PATCH_AUTOENCODER_FILE, VAE_FOLDER
+from glowkit.models.dino import DINO_FOLDER
+from glowkit.models.sam import SAM_FOLDER
+from glowkit.models.segmenter_network import SEGMENTER_FILE
+from glowkit.models.strength import STRENGTH_FILE
+from glowkit.models.unet import UNET_FILE
+from glowkit.settings import Settings, read_values
+from glowkit.training.workshop import Workshop
+
+Model = Literal["emission", "strength", "materials"]
+_SETTINGS_FILE = "{}-settings.json"
+
+
+def checkpoint_folder(out: str | Path) -> Path:
+    """Refuses one whose weights are somebody else's."""
+    location = files.absolute(out)
+    if files.is_url(location):
+        raise GlowkitError("a checkpoint is written to a local or shared folder, not to a URL")
+    folder = Path(location)
+    if not any(recorded(folder, model) for model in get_args(Model)):
+        weights = (PATCH_AUTOENCODER_FILE, STRENGTH_FILE, UNET_FILE, SEGMENTER_FILE)
+        for name in (VAE_FOLDER, DINO_FOLDER, SAM_FOLDER, *weights):
+            if (folder / name).exists():
+                raise GlowkitError(f"{folder} is not a glowkit checkpoint, yet it holds {name}")
+    return folder
+
+
+def recorded(folder: Path, model: Model) -> dict[str, Any]:
+    path = folder / _SETTINGS_FILE.format(model)
+    return read_values(path) if path.exists() else {}
+
+
+def record(workshop: Workshop, model: Model, settings: Settings) -> None:
+    if workshop.is_main:
+        with files.writing(str(workshop.folder / _SETTINGS_FILE.format(model))) as file:
+            file.write(settings.model_dump_json(indent=2).encode())
+    workshop.wait()
