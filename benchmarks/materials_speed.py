@@ -3,7 +3,7 @@
     python benchmarks/materials_speed.py [--faces N --size PIXELS] [--gpu]
 
 Without --gpu, everything but the network. With it, the whole command once the model is loaded,
-with a network of the `paper` size and an untrained head.
+with a network of the `paper` size and random weights.
 """
 
 import argparse
@@ -36,15 +36,15 @@ class BrightnessSegmenter:
 
 def paper_segmenter():
     import torch
+    from transformers import SamVisionConfig, SamVisionModel
 
     from glowkit.models.config import SegmenterConfig
-    from glowkit.models.sam import load_sam
     from glowkit.models.segmenter import Segmenter
     from glowkit.models.segmenter_network import SegmenterHead, SegmenterNetwork
 
     if not torch.cuda.is_available():
         sys.exit("Not run: there is no GPU here.")
-    sam = load_sam("facebook/sam-vit-base")
+    sam = SamVisionModel(SamVisionConfig(initializer_range=0.02))  # ViT-B
     head = SegmenterHead(SegmenterConfig(sam_width=sam.config.hidden_size, labels=MIO))
     segmenter = Segmenter(SegmenterNetwork(sam, head).eval().cuda())
     segmenter.votes(np.ones((768, 768, 3), np.float32), 256)  # Loads the kernels.

@@ -76,6 +76,9 @@ class TexturePipeline:
         scene = mesh if isinstance(mesh, Scene) else load_scene(Path(mesh), settings.limits)
         if self._materials:
             self._materials.check(settings.materials)
+        if settings.compile:
+            for painter in filter(None, (self._painter, self._paint)):
+                painter.compile()
         strength = settings.strength
         if strength is None:
             strength = self._painter.estimate_strength(picture)

@@ -35,4 +35,5 @@ class TextureSettings(MeshSettings):
     guidance: NonNegativeFloat | None = None
     strength: NonNegativeFloat | None = None  # None estimates it from the picture
     haze: Annotated[float, Field(ge=0, lt=1)] = GLOW_THRESHOLD  # linear emission that becomes black
+    compile: bool = False  # takes minutes, which a long folder of meshes on a GPU wins back
     materials: VotingSettings = VotingSettings()  # with a material segmenter

@@ -10,9 +10,10 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from glowkit.manifests import files
-from glowkit.models.checkpoints import fetching, load_network, save_tensors
+from glowkit.models.checkpoints import load_network, save_tensors
 from glowkit.models.config import PatchAutoencoderConfig
 from glowkit.models.pictures import geometry_image
+from glowkit.models.pretrained import fetching
 
 VAE_FOLDER = "vae"
 PATCH_AUTOENCODER_FILE = "autoencoder.safetensors"
@@ -30,6 +31,9 @@ class Autoencoder(nn.Module, ABC):
 
     @abstractmethod
     def save(self, folder: Path) -> None: ...
+
+    def compile(self, **options: Any) -> None:
+        """Only a large decoder is worth it."""
 
     def encode_geometry(self, normal: Tensor, position: Tensor, coverage: Tensor) -> Tensor:
         images = (geometry_image(maps, coverage) for maps in (normal, position))
@@ -57,6 +61,9 @@ class PretrainedAutoencoder(Autoencoder):
     def save(self, folder: Path) -> None:
         with files.staged(folder / VAE_FOLDER) as partial:
             self.vae.save_pretrained(partial)
+
+    def compile(self, **options: Any) -> None:
+        self.vae.decoder.to(memory_format=torch.channels_last).compile(**options)
 
     def encode(self, images: Tensor) -> Tensor:
         return self.vae.encode(2 * images - 1).latent_dist.mode() * self.vae.config.scaling_factor

@@ -1,6 +1,7 @@
 """The transformer blocks of the reference branch and of the generator."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from diffusers.models.attention import FeedForward
@@ -54,7 +55,7 @@ class BlockContext:
     text: Tensor  # (material, token, channel)
     dino: Tensor  # (batch, token, channel)
     reference: Tensor | None  # (batch, token, channel)
-    turns: dict[int, Tensor]  # by tokens in an image: (batch * material, 1, view * token, pair)
+    turns: dict[int, Tensor]  # by tokens in an image: (batch * material, 1, view * token, ...)
     reference_scale: Tensor | float
     multiview_scale: Tensor | float
     # Filled on first use where it is given, so that sampling projects each context once.
@@ -72,7 +73,13 @@ class GeneratorBlock(Block):
         self.dino = Attention(width, shape.head_size, shape.context_width)
 
     def forward(self, images: Tensor, context: BlockContext) -> tuple[Tensor, None]:
-        memories = context.memories or self._memorise(context)
+        return self._attend(images, context, context.memories or self._memorise(context)), None
+
+    def compile(self, **options: Any) -> None:
+        """All but the projection of its context, which only the first step of sampling does."""
+        self._attend = torch.compile(self._attend, **options)  # type: ignore[method-assign]
+
+    def _attend(self, images: Tensor, context: BlockContext, memories: dict[str, Memory]) -> Tensor:
         # (batch, material, view, token, channel)
         tokens = self._enter(images).unflatten(0, (len(context.dino), MATERIAL_COUNT, -1))
         shape = tokens.shape
@@ -91,7 +98,7 @@ class GeneratorBlock(Block):
         normed = self.norm2(tokens)
         text = self.text(normed.flatten(2, 3).flatten(0, 1), memories["text"])
         dino = self.dino(normed.flatten(1, 3), memories["dino"])
-        return self._leave(tokens + text.view(shape) + dino.view(shape), images), None
+        return self._leave(tokens + text.view(shape) + dino.view(shape), images)
 
     def _memorise(self, context: BlockContext) -> dict[str, Memory]:
         memories = {} if context.memories is None else context.memories

@@ -2,8 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -64,18 +63,3 @@ def weights_digest(network: nn.Module) -> str:
     for _, tensor in sorted(network.state_dict().items()):
         digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
     return digest.hexdigest()[:16]
-
-
-@contextmanager
-def fetching(name_or_folder: str | Path) -> Iterator[None]:
-    """Around a library's `from_pretrained`, whose errors run to many lines.
-
-    A `Path` is a folder. If it is absent, no repository of that name is fetched in its place.
-    """
-    if isinstance(name_or_folder, Path) and not name_or_folder.is_dir():
-        raise GlowkitError(f"cannot load {name_or_folder}: there is no such folder")
-    try:
-        yield
-    except Exception as error:  # The Hub's client and each loader have errors of their own.
-        cause = str(error).strip().partition("\n")[0]
-        raise GlowkitError(f"cannot load {name_or_folder}: {cause}") from error

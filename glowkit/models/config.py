@@ -77,6 +77,7 @@ class StrengthConfig(Settings):
     width: PositiveInt
     lowest: float
     highest: float
+    highlights: bool = False
 
 
 class SegmenterShape(Settings):

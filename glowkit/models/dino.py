@@ -1,23 +1,15 @@
 """The frozen DINOv2 that describes the reference picture."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 from transformers import Dinov2Config, Dinov2Model
-from transformers.utils.logging import (
-    get_verbosity,
-    set_tqdm_hook,
-    set_verbosity,
-    set_verbosity_error,
-)
 
 from glowkit.manifests import files
-from glowkit.models.checkpoints import fetching
 from glowkit.models.pictures import standardised
+from glowkit.models.pretrained import fetching, quietly
 
 DINO_FOLDER = "dino"
 
@@ -57,16 +49,3 @@ class Dino(nn.Module):
         resized = interpolate(images.float(), side, mode="bicubic", antialias=True).clamp(0, 1)
         centre = resized[..., margin:-margin, margin:-margin]
         return self.model(standardised(centre)).last_hidden_state
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """No reports or progress bars from reading and writing weights. Downloads keep their bars."""
-    verbosity = get_verbosity()
-    set_verbosity_error()
-    before = set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
-    try:
-        yield
-    finally:
-        set_tqdm_hook(before)
-        set_verbosity(verbosity)

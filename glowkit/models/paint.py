@@ -14,8 +14,8 @@ from torch import Tensor
 
 from glowkit.errors import GlowkitError
 from glowkit.models.autoencoders import PretrainedAutoencoder
-from glowkit.models.checkpoints import fetching
 from glowkit.models.config import Architecture, UNetConfig, Usage
+from glowkit.models.pretrained import fetching
 from glowkit.models.unet import DualBranchUNet
 
 LICENCE_NOTICE = (

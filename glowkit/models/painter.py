@@ -1,5 +1,6 @@
 """EmissionGen's front door: views of a bare mesh and a picture in, views of its materials out."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -21,6 +22,8 @@ from glowkit.models.sampling import sample
 from glowkit.models.strength import STRENGTH_FILE, StrengthEstimator
 from glowkit.models.unet import UNET_FILE, Conditions, DualBranchUNet
 
+_MOST_SHAPES = 128  # Of one kind of layer, over the levels and the numbers of views.
+
 
 @dataclass
 class Painter:
@@ -30,6 +33,7 @@ class Painter:
     strength: StrengthEstimator | None = None
     is_paint: bool = False  # Paint itself, whose second material is metallic-roughness.
     precision: torch.dtype = torch.float32
+    is_compiled: bool = False
 
     @classmethod
     def from_pretrained(cls, folder: str | Path, device: str | None = None) -> Self:
@@ -72,6 +76,15 @@ class Painter:
                 network.to(place, self.precision)
         return self
 
+    def compile(self) -> None:
+        """The next use of each new shape then takes minutes, and later ones far less time."""
+        if not self.is_compiled:
+            limits = torch._dynamo.config
+            limits.recompile_limit = max(limits.recompile_limit, _MOST_SHAPES)
+            self.unet.generator.compile(dynamic=False)
+            self.autoencoder.compile(dynamic=False)
+            self.is_compiled = True
+
     @property
     def resolution(self) -> int:
         return self.unet.config.usage.resolution
@@ -112,8 +125,11 @@ class Painter:
                 self.dino(reference, usage.dino_resolution),
                 self.autoencoder.encode(reference),
             )
-            guidance = usage.guidance if guidance is None else guidance
+        guidance = usage.guidance if guidance is None else guidance
+        # With weights in half precision, autocast would only move each norm to single and back.
+        with nullcontext() if self.unet.material_text.dtype == self.precision else self._autocast():
             [latents] = sample(self.unet, conditions, steps or usage.sampling_steps, guidance, seed)
+        with self._autocast():
             albedo, second = map(self.autoencoder.decode, latents)
         if not (albedo.isfinite().all() and second.isfinite().all()):
             raise GlowkitError("the model gave values that are not numbers")
@@ -134,7 +150,8 @@ class Painter:
         config = self.strength.config
         reference = self._reference(picture, config.resolution)
         with self._autocast():
-            return float(self.strength.estimate(self.dino(reference, config.dino_resolution)))
+            features = self.dino(reference, config.dino_resolution)
+            return float(self.strength.estimate(features, reference))
 
     @property
     def _device(self) -> torch.device:

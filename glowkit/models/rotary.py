@@ -24,7 +24,7 @@ def voxel_indices(position: Tensor, grid: int) -> Tensor:
 
 
 def rotary_turns(voxels: Tensor, head_size: int) -> Tensor:
-    """(..., 3) voxel indices to (..., head_size / 2) unit complex numbers."""
+    """(..., 3) voxel indices to (..., head_size / 2, 2) cosines and sines."""
     pairs = [head_size * 3 // 16, head_size * 3 // 16, head_size // 8]
     angles = torch.cat(
         [
@@ -33,10 +33,12 @@ def rotary_turns(voxels: Tensor, head_size: int) -> Tensor:
         ],
         dim=-1,
     )
-    return torch.polar(torch.ones_like(angles), angles)
+    return torch.stack([angles.cos(), angles.sin()], dim=-1)
 
 
 def rotate(heads: Tensor, turns: Tensor) -> Tensor:
     """Turn each adjacent pair of channels, in single precision."""
-    pairs = torch.view_as_complex(heads.float().unflatten(-1, (-1, 2)))
-    return torch.view_as_real(pairs * turns).flatten(-2).to(heads.dtype)
+    # Not as complex numbers, for which the compiler writes no kernels.
+    (first, second), (cos, sin) = heads.unflatten(-1, (-1, 2)).unbind(-1), turns.unbind(-1)
+    turned = torch.addcmul(first * cos, second, -sin), torch.addcmul(first * sin, second, cos)
+    return torch.stack([part.to(heads.dtype) for part in turned], dim=-1).flatten(-2)

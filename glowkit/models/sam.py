@@ -11,8 +11,7 @@ from transformers import SamVisionConfig, SamVisionModel
 
 from glowkit.errors import GlowkitError
 from glowkit.manifests import files
-from glowkit.models.checkpoints import fetching
-from glowkit.models.dino import quietly
+from glowkit.models.pretrained import fetching, quietly
 
 SAM_FOLDER = "sam"
 

@@ -6,6 +6,11 @@ from torch import Tensor, nn
 from glowkit.models.config import StrengthConfig
 
 STRENGTH_FILE = "strength.safetensors"
+_HIGHLIGHT_SHARE = 1 / 64  # Of the picture's pixels.
+_HIGHLIGHT_WIDTH = 32
+_BACKDROP_WHITE = 0.995  # Tone mapping takes no glow of the paper's strengths so high.
+# Beside the highlights. DINOv2's many features would drown them, and learn assets by heart.
+_DINO_WEIGHT = 0.1
 
 
 class StrengthEstimator(nn.Module):
@@ -15,18 +20,41 @@ class StrengthEstimator(nn.Module):
         super().__init__()
         self.config = config
         self.layers = nn.Sequential(
-            nn.Linear(2 * config.dino_width, config.width),
+            nn.Linear(2 * (config.dino_width + config.highlights * _HIGHLIGHT_WIDTH), config.width),
             nn.GELU(),
             nn.Linear(config.width, config.width),
             nn.GELU(),
             nn.Linear(config.width, 1),
         )
+        if config.highlights:
+            self.highlights = nn.Sequential(
+                nn.Linear(6, _HIGHLIGHT_WIDTH),
+                nn.GELU(),
+                nn.Linear(_HIGHLIGHT_WIDTH, _HIGHLIGHT_WIDTH),
+            )
 
-    def forward(self, dino: Tensor) -> Tensor:
-        """(count, token, channel) to (count,). Training starts from the middle of the range."""
+    def forward(self, dino: Tensor, images: Tensor) -> Tensor:
+        """(count, token, channel) features of (count, 3, side, side) images, to (count,).
+
+        Training starts from the middle of the range.
+        """
         pooled = torch.cat([dino[:, 0], dino[:, 1:].mean(dim=1)], dim=-1)
+        if self.config.highlights:
+            pixels = self.highlights(_brightest_pixels(images))
+            pooled = torch.cat([_DINO_WEIGHT * pooled, pixels.amax(1), pixels.mean(1)], dim=-1)
         return self.layers(pooled)[:, 0].float() + (self.config.lowest + self.config.highest) / 2
 
-    def estimate(self, dino: Tensor) -> Tensor:
+    def estimate(self, dino: Tensor, images: Tensor) -> Tensor:
         """Never outside the strengths that it was trained on."""
-        return self(dino).clamp(self.config.lowest, self.config.highest)
+        return self(dino, images).clamp(self.config.lowest, self.config.highest)
+
+
+def _brightest_pixels(images: Tensor) -> Tensor:
+    """(count, pixel, 6), of any hue. Tone mapping squeezes every strength into the last few
+    levels, which the logarithm spreads out again.
+    """
+    levels = images.flatten(2).mT.sort(dim=2).values
+    brightness = levels[..., 2] * (levels[..., 2] < _BACKDROP_WHITE)
+    chosen = brightness.topk(round(_HIGHLIGHT_SHARE * brightness.shape[1])).indices
+    levels = levels.take_along_dim(chosen[..., None], dim=1).clamp(max=1)
+    return torch.cat([4 * levels - 2, -(1.002 - levels).log() - 2], dim=2)

@@ -77,10 +77,17 @@ class Trunk(nn.Module):
         given = (kept for _, kept in self._run(images, timesteps, contexts) if kept is not None)
         return [next(given) for _ in contexts]
 
+    def compile(self, **options: Any) -> None:
+        """Part by part, since parts of one shape then share their code."""
+        for module in self.modules():
+            if isinstance(module, ResnetBlock2D | Block):
+                module.compile(**options)
+
     def _run(
         self, images: Tensor, timesteps: Tensor, contexts: Sequence[Any]
     ) -> Iterator[tuple[Tensor, Tensor | None]]:
         waves = get_timestep_embedding(timesteps, self.conv_in.out_channels, True, 0)
+        images = images.to(self.conv_in.weight.dtype)
         time = self.time_embedding(waves.to(images.dtype))
         waiting = iter(contexts)
 

@@ -68,7 +68,7 @@ class DualBranchUNet(nn.Module):
 
     def _contexts(self, conditions: Conditions) -> list[BlockContext]:
         shape, count = self.config.architecture, self.generator.block_count
-        dino = self.dino_projection(conditions.dino)
+        dino = self.dino_projection(conditions.dino.to(self.material_text.dtype))
         dino = self.dino_norm(dino.view(len(dino), -1, shape.context_width))
         turns = {}
         for voxels in conditions.voxels:

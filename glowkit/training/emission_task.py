@@ -12,7 +12,7 @@ from glowkit.models.painter import Painter
 from glowkit.models.trunk import Layer
 from glowkit.models.unet import UNET_FILE, Conditions
 from glowkit.training.assets import Example, Examples, TrainingAssets
-from glowkit.training.latents import LatentStore
+from glowkit.training.latents import CHANNEL_ORDERS, LatentStore
 from glowkit.training.loop import Task, Validation
 from glowkit.training.losses import dice_loss, velocity_losses
 from glowkit.training.references import draw_shots, reference_images
@@ -88,7 +88,8 @@ def _example(
     store: LatentStore, settings: EmissionSettings, asset: Asset, random: np.random.Generator
 ) -> Example:
     views = random.permutation(len(settings.target_view_names))[: settings.views]
-    fixed = store.read(asset, views)
+    order = int(random.integers(len(CHANNEL_ORDERS))) if settings.recolour else 0
+    fixed = store.read(asset, views, order)
     uniform, shift = random.random(), settings.loss.timestep_shift
     timestep = int(TIMESTEP_COUNT * shift * uniform / (1 + (shift - 1) * uniform))
     noise = random.standard_normal(fixed["latents"].shape, np.float32)
@@ -100,7 +101,7 @@ def _example(
     shots = draw_shots(asset, _REFERENCE_COUNT, settings.references, random)
     references = reference_images(asset, shots, settings.resolution, settings.references, random)
     return fixed | {
-        "references": references,
+        "references": references[:, CHANNEL_ORDERS[order]],
         "noise": noise,
         "timestep": timestep,
         "reference_scale": kept[0],

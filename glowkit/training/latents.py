@@ -1,6 +1,7 @@
 """The latents of each asset's fixed maps, computed once and kept on disk."""
 
 from collections.abc import Iterator
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,9 @@ from glowkit.training.maps import Maps, read_maps
 from glowkit.training.settings import EmissionSettings
 from glowkit.training.workshop import Workshop
 
+# Of red, green and blue. Light treats each alike, so a render stays true in any order.
+CHANNEL_ORDERS = [list(order) for order in permutations(range(3))]
+
 
 class LatentStore:
     def __init__(
@@ -24,12 +28,16 @@ class LatentStore:
     ) -> None:
         self._view_names, self._resolution = settings.target_view_names, settings.resolution
         self._levels = levels
+        self._orders = CHANNEL_ORDERS if settings.recolour else CHANNEL_ORDERS[:1]
         key = weights_digest(autoencoder), settings.resolution, settings.target_views, levels
-        self._folder = root / "-".join(map(str, key))
+        self._folder = root / ("-".join(map(str, key)) + "-recoloured" * settings.recolour)
 
-    def read(self, asset: Asset, views: np.ndarray) -> Example:
+    def read(self, asset: Asset, views: np.ndarray, order: int = 0) -> Example:
+        """`order` is an index into `CHANNEL_ORDERS`."""
         with np.load(self._path(asset)) as stored:
-            chosen = {name: torch.from_numpy(array[views]) for name, array in stored.items()}
+            names = {name: name for name in stored if not name.startswith("latents")}
+            names["latents"] = _latents_name(order)
+            chosen = {key: torch.from_numpy(stored[name][views]) for key, name in names.items()}
         return {
             "latents": chosen["latents"].transpose(0, 1).float(),
             "geometry": chosen["geometry"].float(),
@@ -59,8 +67,13 @@ class LatentStore:
         targets = maps.targets()
         geometry = autoencoder.encode_geometry(maps.normal, maps.position, maps.coverage)
         voxels = level_voxels(maps.position, maps.coverage, geometry.shape[-1], self._levels)
-        return {
-            "latents": torch.stack([autoencoder.encode(images) for images in targets], 1).half(),
+        latents = {
+            _latents_name(index): torch.stack(
+                [autoencoder.encode(images[:, order]) for images in targets], 1
+            ).half()
+            for index, order in enumerate(self._orders)
+        }
+        return latents | {
             "geometry": geometry.half(),
             "brightest": (targets[1].amax(dim=1) * 255).round().byte(),
             "on_object": maps.coverage[:, 0] > 0,
@@ -69,6 +82,10 @@ class LatentStore:
 
     def _path(self, asset: Asset) -> Path:
         return self._folder / f"{asset.record['render_hash']}.npz"
+
+
+def _latents_name(order: int) -> str:
+    return f"latents_{order}" if order else "latents"
 
 
 class _MapReader(torch.utils.data.Dataset[Maps]):

@@ -34,7 +34,14 @@ _SMALL = {
     "workers": 1,
     "gradient_checkpointing": False,
     "autoencoder": {"pretrained": None},
-    "strength": {"width": 128, "dino_resolution": 56, "steps": 400, "batch_size": 16},
+    "strength": {
+        "width": 128,
+        "dino_resolution": 56,
+        "highlights": True,
+        "steps": 1000,
+        "batch_size": 16,
+        "learning_rate": 3e-3,
+    },
 }
 
 _TINY = {

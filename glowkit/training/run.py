@@ -18,7 +18,7 @@ from glowkit.training.assets import TrainingAssets
 from glowkit.training.calibration import calibrate
 from glowkit.training.checkpoint_folder import Model, checkpoint_folder, record, recorded
 from glowkit.training.emission_task import EmissionTask
-from glowkit.training.labelled_pictures import LabelledPictures, open_pictures
+from glowkit.training.labelled_pictures import LabelledPictures, MioPictures, open_pictures
 from glowkit.training.latents import LatentStore
 from glowkit.training.loop import fit
 from glowkit.training.material_presets import MATERIAL_PRESETS
@@ -27,7 +27,7 @@ from glowkit.training.presets import PRESETS
 from glowkit.training.recipes import recipe_of, refuse_another_run, state_file_for
 from glowkit.training.schedule import parts_of_a_step
 from glowkit.training.segmenter_task import SegmenterTask
-from glowkit.training.settings import EmissionSettings, StrengthSettings
+from glowkit.training.settings import EmissionSettings, StrengthFit, StrengthSettings
 from glowkit.training.starting_point import as_used, chosen_dino, starting_painter
 from glowkit.training.strength_task import StrengthTask
 from glowkit.training.workshop import Workshop
@@ -58,13 +58,15 @@ def train(
     workshop = Workshop(folder, chosen, progress)
     with workshop.claimed():
         if isinstance(chosen, EmissionSettings):
-            _train_emission(assets, chosen, workshop)
+            _train_emission(assets, chosen, workshop, "strength" in (settings or {}))
         else:
             _train_strength_alone(assets, chosen, workshop)
     return folder
 
 
-def _train_emission(assets: TrainingAssets, settings: EmissionSettings, workshop: Workshop) -> None:
+def _train_emission(
+    assets: TrainingAssets, settings: EmissionSettings, workshop: Workshop, sets_strength: bool
+) -> None:
     for optimisation in (settings, settings.strength):  # Refused now, and not after days.
         parts_of_a_step(optimisation, workshop.rank, workshop.process_count)
     state_file = workshop.scratch / "emission.safetensors"
@@ -83,7 +85,7 @@ def _train_emission(assets: TrainingAssets, settings: EmissionSettings, workshop
     fit(EmissionTask(painter, assets, store, settings), settings, workshop, state_file, recipe)
 
     # An estimator that `train strength` made since is kept, unless this run asks for a new one.
-    is_same = before.get("strength") == settings.strength.model_dump(mode="json")
+    is_same = not sets_strength or StrengthFit.check(before.get("strength")) == settings.strength
     is_refitted = recorded(workshop.folder, "strength").get("dino") == DINO_FOLDER
     if not (is_same and is_refitted and (workshop.folder / STRENGTH_FILE).exists()):
         _train_strength(painter.dino, assets, settings.for_strength(), workshop)
@@ -123,7 +125,8 @@ def _train_materials(
         recipe = recipe_of(settings, without=("steps",), data=pictures.digest)
         refuse_another_run(state_file, workshop.folder / SEGMENTER_FILE, recipe, settings.steps)
         task = SegmenterTask(pictures, settings, workshop.folder if state_file.exists() else None)
-        record(workshop, "materials", settings)
+        guessed = {"mio_encoding": pictures.encoding} if isinstance(pictures, MioPictures) else {}
+        record(workshop, "materials", settings.model_copy(update=guessed))
         fit(task, settings, workshop, state_file, recipe)
         has_unseen = pictures.validation_name == "validation"
         if workshop.is_main and has_unseen and pictures.labels.are_prototypes:

@@ -78,6 +78,8 @@ class AutoencoderFit(Optimisation, PatchAutoencoderConfig):
 class StrengthFit(Optimisation):
     width: PositiveInt = 512
     dino_resolution: DinoResolution = 224
+    # Ours: the levels of the brightest pixels too, which DINOv2 was trained to disregard.
+    highlights: bool = False
     steps: PositiveInt = 10_000
     batch_size: PositiveInt = 64
     examples_at_once: PositiveInt = 16
@@ -97,6 +99,10 @@ class EmissionSettings(Run, Optimisation, Usage):
     start_from: str | None = PAINT
     views: PositiveInt = 6  # In one example.
     target_views: Literal["axes", "all"] = "axes"  # That they are drawn from.
+    # Ours: swaps the colour channels of references and targets alike, so that an asset's colours
+    # must be read from the picture, and cannot be learnt from its shape.
+    recolour: bool = False
+    compile: bool = False  # Takes minutes, which a long run on a GPU wins back.
     network: Architecture = Architecture()
     loss: Loss = Loss()
     autoencoder: AutoencoderFit = AutoencoderFit()

@@ -53,6 +53,8 @@ def starting_painter(
         unet.freeze_pretrained_parts()
     for frozen in (painter.autoencoder, painter.dino):
         frozen.requires_grad_(False).to(workshop.device, torch.float32)
+    if settings.compile:
+        painter.compile()
     return painter
 
 

@@ -31,6 +31,7 @@ class StrengthTask(Task):
             width=settings.width,
             lowest=assets.strength_range["min"],
             highest=assets.strength_range["max"],
+            highlights=settings.highlights,
         )
         self.network = StrengthEstimator(config)
         # The ablation is the UNet's: at one strength there would be nothing to estimate.
@@ -39,7 +40,7 @@ class StrengthTask(Task):
         self._dino, self._assets = dino, assets
 
     def losses(self, network: nn.Module, batch: Example) -> dict[str, Tensor]:
-        return {"loss": mse_loss(network(self._features(batch["image"])), batch["strength"])}
+        return {"loss": mse_loss(network(*self._inputs(batch["image"])), batch["strength"])}
 
     def validate(self) -> Validation:
         chosen = self._assets.for_validation(_VALIDATION_PICTURES)
@@ -47,14 +48,15 @@ class StrengthTask(Task):
         for index in range(_VALIDATION_PICTURES):
             asset = chosen[index % len(chosen)]
             example = _example(self.network.config, References(augment=0), asset, random)
-            estimate = self.network.estimate(self._features(example["image"][None]))
+            estimate = self.network.estimate(*self._inputs(example["image"][None]))
             errors.append(float(estimate) - example["strength"])
         rmse = float(np.sqrt(np.mean(np.square(errors))))
         return Validation(self._assets.validation_name, {"rmse": rmse})
 
     @torch.no_grad()
-    def _features(self, images: Tensor) -> Tensor:
-        return self._dino(images.to(self._dino.model.device), self.network.config.dino_resolution)
+    def _inputs(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        images = images.to(self._dino.model.device)
+        return self._dino(images, self.network.config.dino_resolution), images
 
 
 def _example(

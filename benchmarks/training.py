@@ -1,0 +1,118 @@
+"""A training step, against a plain one with the same trainable weights. The weights are random.
+
+    python benchmarks/training.py DATASET [--compile] [--set KEY=VALUE]...
+
+The plain step encodes all 26 images of an example, and decodes its target for the segmentation
+loss. Both run DINO, and recompute activations alike. One asset is enough for DATASET: at 512 px
+with a GPU, and at 128 px without.
+"""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+from paper_size import HAS_GPU, chosen_settings, random_painter, timed
+
+import glowkit
+from glowkit.models.pictures import level_voxels
+from glowkit.training.assets import TrainingAssets
+from glowkit.training.emission_task import EmissionTask
+from glowkit.training.latents import LatentStore
+from glowkit.training.loop import Trainer
+from glowkit.training.maps import Maps, read_maps
+from glowkit.training.schedule import example_indices
+from glowkit.training.workshop import Workshop
+
+STEPS = 2  # after one that warms up
+
+
+class MapStore:
+    """Gives an example its images, in the place of their latents."""
+
+    def __init__(self, settings):
+        self._settings = settings
+
+    def read(self, asset, views, order):
+        settings, side = self._settings, self._settings.resolution // 8
+        maps = read_maps(asset, [settings.target_view_names[at] for at in views], side * 8)
+        return {
+            "maps": tuple(maps),
+            "latents": torch.empty(2, len(views), 4, side, side),
+            "voxels": level_voxels(maps.position, maps.coverage, side, 4),
+            "on_object": maps.coverage[:, 0] > 0,
+        }
+
+
+class PlainTask(EmissionTask):
+    def losses(self, network, batch):
+        vae, count = self._painter.autoencoder, len(batch["timestep"])
+        maps = Maps(*(images.flatten(0, 1) for images in batch["maps"]))
+        with torch.no_grad():
+            latents = torch.stack([vae.encode(images) for images in maps.targets()], 1)
+            encoded = {
+                "geometry": vae.encode_geometry(maps.normal, maps.position, maps.coverage),
+                "brightest": vae.decode(latents[:, 1]).amax(dim=1),
+                "latents": latents,
+            }
+        batch |= {name: it.float().unflatten(0, (count, -1)) for name, it in encoded.items()}
+        return super().losses(network, batch | {"latents": batch["latents"].transpose(1, 2)})
+
+
+def measure(name, task, settings, workshop, plain=None):
+    trainer, waits = Trainer(task, settings, workshop), []
+    indices = example_indices(range(STEPS + 1), trainer.parts, settings.batch_size)
+
+    def watched(batches):
+        while True:
+            start = time.perf_counter()
+            batch = next(batches)
+            waits.append(time.perf_counter() - start)
+            yield batch
+
+    batches = watched(workshop.load(task.examples, batch_sampler=indices))
+    with timed() as first:
+        losses = trainer.step(0, batches)
+    waits.clear()
+    with timed() as taken:
+        for step in range(STEPS):
+            trainer.step(step + 1, batches)
+    rate, loss = STEPS * settings.batch_size / taken.seconds, losses["albedo"] + losses["emission"]
+    line = f"{name:9}{rate:6.3f} examples a second after a warm-up of {first.seconds:.0f} s"
+    line += f"{taken.memory}, first velocity loss {loss:.4f}"
+    if HAS_GPU:
+        line += f", {sum(waits) / taken.seconds:.1%} spent waiting for data"
+    print(line + (f": {rate / plain:.2f}x" if plain else ""), flush=True)
+    del trainer
+    workshop.accelerator.free_memory()
+    return rate
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("dataset")
+    parser.add_argument("--compile", action="store_true", default=HAS_GPU)
+    parser.add_argument("--set", action="append", default=[])
+    arguments = parser.parse_args()
+    # So slow a rate that every way starts from the same weights.
+    settings = chosen_settings(["learning_rate=1e-20", *arguments.set])
+    assets = TrainingAssets(glowkit.open_dataset(arguments.dataset), settings)
+    painter = random_painter(settings)
+    painter.unet.freeze_pretrained_parts()
+    painter.unet.recompute_activations(settings.gradient_checkpointing)
+    with tempfile.TemporaryDirectory() as folder:
+        workshop = Workshop(Path(folder), settings, progress=False)
+        plain_task = PlainTask(painter, assets, MapStore(settings), settings)
+        plain = measure("plain", plain_task, settings, workshop)
+        store = LatentStore(workshop.scratch, painter.autoencoder, 4, settings)
+        store.fill(assets, (STEPS + 1) * settings.batch_size, painter.autoencoder, workshop)
+        task = EmissionTask(painter, assets, store, settings)
+        measure("eager", task, settings, workshop, plain)
+        if arguments.compile:
+            painter.compile()
+            measure("compiled", task, settings, workshop, plain)
+
+
+if __name__ == "__main__":
+    main()
