@@ -13,8 +13,14 @@ from glowkit.formats.alpha_cells import (
     sees_only_clear_cells,
 )
 from glowkit.formats.gltf_document import Json, extension, malformed_is_unreadable
-from glowkit.formats.gltf_looks import REPEAT, Texture, least_alpha, metallic_surface, uv_set
-from glowkit.formats.gltf_outline import is_unlit
+from glowkit.formats.gltf_looks import (
+    REPEAT,
+    Texture,
+    emission_factor,
+    least_alpha,
+    metallic_surface,
+    uv_set,
+)
 from glowkit.formats.gltf_scene import Scene
 from glowkit.geometry.arrays import Flags, Floats
 from glowkit.geometry.axes import Y_UP_TO_Z_UP
@@ -74,8 +80,7 @@ def _clear_faces(
 
 
 def _glows(material: Json, brightest: Callable[[int], Floats]) -> bool:
-    strength = extension(material, "KHR_materials_emissive_strength").get("emissiveStrength", 1)
-    emitted = np.multiply(material.get("emissiveFactor", 0), strength)
+    emitted = emission_factor(material)
     if emitted.any() and (use := material.get("emissiveTexture")):
         emitted = emitted * brightest(use["index"])
-    return bool(emitted.max() > 0) and not is_unlit(material)
+    return bool(emitted.max() > 0)

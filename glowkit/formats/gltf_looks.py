@@ -10,14 +10,16 @@ import numpy as np
 from glowkit.errors import GlowkitError
 from glowkit.formats.alpha_cells import LEAST_VISIBLE_ALPHA
 from glowkit.formats.gltf_document import Json, extension
+from glowkit.formats.gltf_outline import is_unlit
 from glowkit.formats.gltf_scene import Scene, transformed_uv
 from glowkit.formats.pictures import LONGEST_SIDE, decode_texture
 from glowkit.geometry.arrays import Flags, Floats, Integers
-from glowkit.geometry.colour import linear_to_srgb
+from glowkit.geometry.colour import linear_to_srgb, srgb_to_linear
 from glowkit.geometry.surface import ClearHits, interpolate
 
 SPECULAR_GLOSSINESS = "KHR_materials_pbrSpecularGlossiness"
 REPEAT, _MIRRORED_REPEAT = 10497, 33648
+_NEAREST = 9728
 _WHITE = np.full((1, 1, 4), 255, np.uint8)
 
 
@@ -25,6 +27,7 @@ _WHITE = np.full((1, 1, 4), 255, np.uint8)
 class Texture:
     texels: Integers  # (height, width, 4) uint8
     wraps: tuple[int, int] = (REPEAT, REPEAT)
+    is_sharp: bool = False  # as palettes are, whose texels are never blended
 
     @classmethod
     def read(cls, tree: Json, index: int, longest_side: int | None = LONGEST_SIDE) -> Self:
@@ -38,22 +41,25 @@ class Texture:
             raise GlowkitError(f"its texture {name} is not in the asset's folder or below it")
         texels = decode_texture(image["data"], f"its texture {name}", longest_side)
         sampler = tree["samplers"][texture["sampler"]] if "sampler" in texture else {}
-        return cls(texels, (sampler.get("wrapS", REPEAT), sampler.get("wrapT", REPEAT)))
+        wraps = sampler.get("wrapS", REPEAT), sampler.get("wrapT", REPEAT)
+        return cls(texels, wraps, sampler.get("magFilter") == _NEAREST)
 
     def at(self, uv: Floats) -> Integers:
         height, width = self.texels.shape[:2]
         columns, rows = map(_wrapped, uv.T, (width, height), self.wraps)
         return self.texels.reshape(-1, 4).take(rows * width + columns, axis=0)
 
-    def alpha_at(self, uv: Floats) -> Floats:
-        """Bilinear, as in curation: at a low threshold, that widens a cut-out by half a texel."""
+    def blended_at(self, uv: Floats) -> Floats:
+        """(count, 4) in [0, 1]. Bilinear in the stored levels, as in curation."""
+        if self.is_sharp:
+            return self.at(uv) / np.float32(255)
         size = np.array(self.texels.shape[1::-1])
         first, shares = np.divmod(uv * size - 0.5, 1)
-        alpha = np.zeros(len(uv))
+        levels = np.zeros((len(uv), 4), np.float32)
         for step in product((0, 1), repeat=2):
-            weights = np.where(step, shares, 1 - shares).prod(axis=1)
-            alpha += weights * self.at((first + step + 0.5) / size)[:, 3]
-        return alpha / 255
+            across, down = np.where(step, shares, 1 - shares).T
+            levels += (across * down)[:, None] * self.at((first + step + 0.5) / size)
+        return levels / 255
 
 
 @dataclass(frozen=True)
@@ -99,6 +105,17 @@ class Look:
         return cls._of(scene, uses, factors)
 
     @classmethod
+    def emission(cls, scene: Scene) -> Self:
+        """sRGB, as a share of the scene's `emissive_strength`."""
+        uses, factors, most = [], [], emissive_strength(scene) or 1
+        for primitive in scene.primitives:
+            material = scene.material_of(primitive)
+            factor = [*linear_to_srgb(emission_factor(material) / most), 1]
+            factors.append(np.tile(factor, (len(primitive["attributes"]["POSITION"]), 1)))
+            uses.append((material.get("emissiveTexture") if any(factor[:3]) else None, Json()))
+        return cls._of(scene, uses, factors)
+
+    @classmethod
     def of_map(cls, corner_uv: Floats, image: Floats) -> Self:
         """One opaque (height, width, 3) map over the whole surface."""
         texels = np.pad(np.rint(image.clip(0, 1) * 255), [(0, 0), (0, 0), (0, 1)], "constant")
@@ -114,6 +131,20 @@ class Look:
             levels[points] = texture.at(uv)
         return interpolate(self.corner_factors, faces, weights) * levels / np.float32(255)
 
+    def light_at(self, faces: Integers, weights: Floats) -> Floats:
+        """(count, 3) linear values of an sRGB look. Slower than `at`, and as a renderer's are."""
+        light = interpolate(srgb_to_linear(self.corner_factors[..., :3]), faces, weights)
+        for texture, points, uv in self._by_texture(faces, weights):
+            light[points] *= srgb_to_linear(texture.blended_at(uv)[:, :3])
+        return light
+
+    @property
+    def peak_light(self) -> float:
+        """The most that `light_at` could give in any channel."""
+        brightest = np.stack([each.texels.max(axis=0).max(axis=0) for each in self.textures]) / 255
+        levels, factors = brightest[self.face_textures, :3], self.corner_factors[..., :3].max(1)
+        return float((srgb_to_linear(levels) * srgb_to_linear(factors)).max())
+
     @property
     def is_clear(self) -> ClearHits | None:
         """Which points rays pass through, as in the dataset's maps. None if all is opaque."""
@@ -125,7 +156,8 @@ class Look:
             faces, weights = faces[clear], weights[clear]
             alpha = interpolate(self.corner_factors[..., 3:], faces, weights)[:, 0]
             for texture, points, uv in self._by_texture(faces, weights):
-                alpha[points] *= texture.alpha_at(uv)
+                # At a low threshold, blending widens a cut-out by half a texel.
+                alpha[points] *= texture.blended_at(uv)[:, 3]
             # Rounding in the blend must not take a cutoff of 1 out of reach.
             clear[clear] = alpha < least[faces] - 1e-6
             return clear
@@ -171,6 +203,24 @@ def metallic_surface(material: Json) -> Json:
     renamed = {"diffuseFactor": "baseColorFactor", "diffuseTexture": "baseColorTexture"}
     surface = {new: old[name] for name, new in renamed.items() if name in old}
     return surface | {"metallicFactor": 0, "roughnessFactor": 1 - old.get("glossinessFactor", 1)}
+
+
+def emission_factor(material: Json) -> Floats:
+    """(3,) linear, with the material's strength. Unlit materials do not emit."""
+    factor = np.broadcast_to(material.get("emissiveFactor", 0.0), 3) * (not is_unlit(material))
+    return np.nan_to_num(factor * _strength(material), posinf=0, neginf=0).clip(0)
+
+
+def emissive_strength(scene: Scene) -> float:
+    """The highest among the materials that emit, or else among all."""
+    materials = [scene.material_of(primitive) for primitive in scene.primitives]
+    emitting = [material for material in materials if emission_factor(material).any()]
+    return max(map(_strength, emitting or materials))
+
+
+def _strength(material: Json) -> float:
+    stored = extension(material, "KHR_materials_emissive_strength").get("emissiveStrength", 1)
+    return max(float(np.nan_to_num(stored, posinf=0)), 0)
 
 
 def least_alpha(material: Json) -> float:

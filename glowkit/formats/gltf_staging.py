@@ -21,7 +21,7 @@ from glowkit.formats.gltf_outline import is_unlit, material_name
 from glowkit.geometry.arrays import Floats
 from glowkit.geometry.normalisation import OUT_OF_REACH
 
-FLOAT = 5126
+UNSIGNED_INT, FLOAT = 5125, 5126
 
 
 def stage_gltf(staging: Staging) -> tuple[Path, list[str]]:
@@ -34,6 +34,7 @@ def stage_gltf(staging: Staging) -> tuple[Path, list[str]]:
         _check_extensions(document)
         _keep_default_scene_at_rest(document)
         _split_sheared_nodes(document)
+        _widen_draco_indices(document)
         _stage_buffers(document, staging)
         _stage_images(document, staging)
         names = []
@@ -103,6 +104,17 @@ def _split_sheared_nodes(document: GltfDocument) -> None:
     for children in (document.scene_roots(), *(node.get("children", []) for node in nodes)):
         children[:] = [moved.get(child, child) for child in children]
     nodes += new_parents.values()
+
+
+def _widen_draco_indices(document: GltfDocument) -> None:
+    """Compression adds vertices, at times more than the declared type counts. The importer would
+    wrap their indices around.
+    """
+    for primitive in (each for mesh in document.items("meshes") for each in mesh["primitives"]):
+        if extension(primitive, "KHR_draco_mesh_compression") and "indices" in primitive:
+            accessor = document.items("accessors")[primitive["indices"]]
+            accessor["componentType"] = UNSIGNED_INT
+            accessor.pop("bufferView", None)
 
 
 def _stage_buffers(document: GltfDocument, staging: Staging) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from glowkit.geometry.arrays import Floats, Integers
+from glowkit.geometry.arrays import Flags, Floats, Integers
 
 
 def confusion_matrix(
@@ -18,3 +18,9 @@ def class_ious(confusion: Floats) -> Floats:
     both = confusion.diagonal()
     either = confusion.sum(axis=0) + confusion.sum(axis=1) - both
     return both / np.where(either > 0, either, np.nan)
+
+
+def overlap(first: Flags, second: Flags) -> float:
+    """Intersection over union. Two empty masks get 1."""
+    either = int((first | second).sum())
+    return int((first & second).sum()) / either if either else 1.0

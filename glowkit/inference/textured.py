@@ -1,6 +1,7 @@
 """A finished texture, and the files that it is saved as."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from glowkit.formats.glb_writer import encode_glb
@@ -33,23 +34,24 @@ class Textured:
     strength: float
     record: Json  # how it was made; the material keeps this in its `extras`
 
+    def glb(self) -> bytes:
+        scene = self.workpiece.scene.with_uv(self.workpiece.atlas.corner_uv)
+        material = set_glowing_material(scene, self.strength, **self._pngs)
+        material["extras"] = {"glowkit": self.record}
+        # The views looked through these, so they would cover what was painted.
+        hide_faces(scene, self.workpiece.atlas.surface.clear)
+        return encode_glb(scene.tree)
+
     def save(self, out: str | Path) -> list[Path]:
         """Writes the GLB, with the maps and a preview beside it. The GLB appears last."""
         out = Path(out)
         check_output(out, SIDE_FILES.values(), *self.workpiece.scene.sources)
-        maps = {"albedo": encode_png(self.albedo), "emission": encode_png(self.emission)}
-        if self.metallic_roughness is not None:
-            maps["metallic_roughness"] = encode_png(in_gltf_order(self.metallic_roughness))
-        scene = self.workpiece.scene.with_uv(self.workpiece.atlas.corner_uv)
-        set_glowing_material(scene, self.strength, **maps)["extras"] = {"glowkit": self.record}
-        # The views looked through these, so they would cover what was painted.
-        hide_faces(scene, self.workpiece.atlas.surface.clear)
         preview = preview_sheet(
             self.workpiece, self.picture, self.albedo, self.emission, self.strength
         )
-        contents = {out: encode_glb(scene.tree)} | {
+        contents = {out: self.glb()} | {
             out.with_suffix(SIDE_FILES[name]): content
-            for name, content in (maps | {"preview": preview}).items()
+            for name, content in (self._pngs | {"preview": preview}).items()
         }
         old_map = out.with_suffix(SIDE_FILES["metallic_roughness"])
         is_stale = old_map not in contents and is_map_of(old_map, out)
@@ -57,3 +59,10 @@ class Textured:
         if is_stale:
             old_map.unlink(missing_ok=True)
         return written
+
+    @cached_property
+    def _pngs(self) -> dict[str, bytes]:
+        maps = {"albedo": encode_png(self.albedo), "emission": encode_png(self.emission)}
+        if self.metallic_roughness is not None:
+            maps["metallic_roughness"] = encode_png(in_gltf_order(self.metallic_roughness))
+        return maps
