@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -97,26 +98,19 @@ def writing(location: str) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
-    """Where to write a local file or folder, which then takes the place of `path`."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    # Parquet readers pass over names that start with a dot.
-    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
-    try:
-        # Some writers make their files private; a new file shows what the user's umask asks for.
-        partial.touch()
-        mode = partial.stat().st_mode
-        partial.unlink()
+    """Where a library may write a local file or folder, which then takes the place of `path`."""
+    with _partial_beside(path) as partial:
         yield partial
-        for written in filter(Path.is_file, [partial, *partial.rglob("*")]):
+        is_folder = partial.is_dir()
+        for written in filter(Path.is_file, partial.rglob("*")) if is_folder else [partial]:
             with written.open("rb+") as file:
                 os.fsync(file.fileno())
-            if written.stat().st_mode != mode:
-                written.chmod(mode)
-        if partial.is_dir():
+            # safetensors makes its files private, whatever the user's umask asks for.
+            if not written.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
+                written.chmod(_mode_of_new_files(path))
+        if is_folder:
             discard(path)
         partial.replace(path)
-    finally:
-        discard(partial)
 
 
 def discard(path: Path) -> None:
@@ -128,9 +122,31 @@ def discard(path: Path) -> None:
 
 
 @contextmanager
+def _partial_beside(path: Path) -> Iterator[Path]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # Parquet readers pass over names that start with a dot.
+    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    try:
+        yield partial
+    finally:
+        discard(partial)
+
+
+def _mode_of_new_files(beside: Path) -> int:
+    """Found by making one, since reading the umask means changing it for every thread."""
+    with _partial_beside(beside) as probe:
+        probe.touch()
+        return probe.stat().st_mode
+
+
+@contextmanager
 def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    with staged(path) as partial, partial.open("wb") as file:
-        yield file
+    with _partial_beside(path) as partial:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
 
 
 @contextmanager
