@@ -8,7 +8,7 @@ import typer
 import glowkit
 from glowkit.cli.errors import errors_as_one_line
 from glowkit.cli.materials import materials
-from glowkit.cli.options import ConfigFile
+from glowkit.cli.options import ConfigFile, DatasetFolder, Overrides
 from glowkit.cli.texture import texture
 from glowkit.curation_stages.verdicts import Stage
 
@@ -35,12 +35,7 @@ def curate(
         typer.Option(metavar="DIR", help="The dataset to create or add to: a folder, or s3://..."),
     ],
     config: ConfigFile = None,
-    overrides: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--set", metavar="KEY=VALUE", help="A setting, such as render.resolution=256."
-        ),
-    ] = None,
+    overrides: Overrides = None,
     until: Annotated[Stage | None, typer.Option(help="Stop after this stage.")] = None,
     limit: Annotated[
         int | None,
@@ -93,10 +88,7 @@ def train(
         typer.Option(help="small by default; strength defaults to its checkpoint's settings."),
     ] = None,
     config: ConfigFile = None,
-    overrides: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="A setting, such as steps=2000."),
-    ] = None,
+    overrides: Overrides = None,
 ) -> None:
     """Train a model on a curated dataset. The same command resumes a stopped run."""
     with errors_as_one_line():
@@ -108,7 +100,7 @@ def train(
 
 @app.command()
 def export(
-    data: Annotated[str, typer.Argument(metavar="DIR", help="A dataset: a folder, or s3://...")],
+    data: DatasetFolder,
     format: Annotated[
         Literal["mio"], typer.Option(help="mio: pictures, with derived labels of 14 materials.")
     ],

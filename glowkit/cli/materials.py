@@ -7,7 +7,7 @@ import typer
 
 import glowkit
 from glowkit.cli.errors import errors_as_one_line
-from glowkit.cli.options import ConfigFile
+from glowkit.cli.options import ConfigFile, Device, Overrides
 
 
 def materials(
@@ -26,14 +26,9 @@ def materials(
         ),
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="Of the views' tilts.")] = 0,
-    device: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Such as cpu or cuda:1. A GPU by default.")
-    ] = None,
+    device: Device = None,
     config: ConfigFile = None,
-    overrides: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="A setting, such as texture_size=4096."),
-    ] = None,
+    overrides: Overrides = None,
 ) -> None:
     """Give a textured mesh a metallic-roughness map."""
     with errors_as_one_line():

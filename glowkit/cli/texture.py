@@ -1,13 +1,13 @@
 """`glowkit texture`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import glowkit
 from glowkit.cli.errors import errors_as_one_line
-from glowkit.cli.options import ConfigFile
+from glowkit.cli.options import ConfigFile, Device, Overrides
 
 if TYPE_CHECKING:
     from glowkit.inference.textured import Textured
@@ -40,14 +40,9 @@ def texture(
         typer.Option(metavar="DIR", help="Or from what `glowkit train materials` wrote."),
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**63 - 1)] = 0,
-    device: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Such as cpu or cuda:1. A GPU by default.")
-    ] = None,
+    device: Device = None,
     config: ConfigFile = None,
-    overrides: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="A setting, such as texture_size=4096."),
-    ] = None,
+    overrides: Overrides = None,
 ) -> None:
     """Texture a mesh from one picture, as a GLB that glows."""
     with errors_as_one_line():
@@ -56,31 +51,18 @@ def texture(
         from glowkit.inference.settings import TextureSettings
 
         settings = TextureSettings.load(config, overrides or ())
+        options: dict[str, Any] = {
+            "paint": paint,
+            "materials": materials,
+            "seed": seed,
+            "device": device,
+        }
         if image is not None:
-            textured = texture_one(
-                mesh,
-                image,
-                checkpoint,
-                out,
-                settings,
-                paint=paint,
-                materials=materials,
-                seed=seed,
-                device=device,
-            )
+            textured = texture_one(mesh, image, checkpoint, out, settings, **options)
             typer.echo(_summary(textured, out))
             return
         done = failed = 0
-        for job, outcome in texture_folder(
-            mesh,
-            checkpoint,
-            out,
-            settings,
-            paint=paint,
-            materials=materials,
-            seed=seed,
-            device=device,
-        ):
+        for job, outcome in texture_folder(mesh, checkpoint, out, settings, **options):
             if isinstance(outcome, glowkit.GlowkitError):
                 failed += 1
                 typer.echo(f"glowkit: {outcome}", err=True)
