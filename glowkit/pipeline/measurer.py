@@ -1,5 +1,6 @@
 """Get each measurement from the journal, or else from the stage's actors."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
 from glowkit.curation_stages import luminous, screen
@@ -66,9 +67,14 @@ class Measurer:
     async def render(self, source: Source, content: str, plan: RenderPlan, row: Row) -> Rendered:
         render_hash = render_hash_of(content, plan)
         stored = self._store.locate(render_hash)
+        key = key_of("render", render_hash)
+        # Only a late copy of an asset, or a deleted render, costs a look at the files.
+        is_stored = self._store.had(render_hash) or (
+            self._journal.get(key) is not None and await asyncio.to_thread(stored.exists)
+        )
         return await self._get(
             Rendered,
-            key_of("render", render_hash),
+            key,
             lambda: self._workers.render.call(
                 "render",
                 source,
@@ -79,8 +85,7 @@ class Measurer:
                 stored,
             ),
             row,
-            # Only a late copy of an asset, or a deleted render, costs a look at the files.
-            is_current=lambda _: self._store.had(render_hash) or stored.exists(),
+            is_current=lambda _: is_stored,
         )
 
     async def luminous_area(
