@@ -7,6 +7,8 @@ from pydantic import BaseModel, BeforeValidator, Field, FiniteFloat
 # JSON escapes and file names can hold lone surrogates, which no UTF-8 file can store.
 Text = Annotated[str, BeforeValidator(lambda text: text.encode(errors="backslashreplace"))]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
+# Of the images' mean level. Saving as JPEG, or resizing, moves a thumbnail by about 0.01.
+SAME_IMAGE_DIFFERENCE = 0.05
 
 
 class MaterialOutline(BaseModel, frozen=True):

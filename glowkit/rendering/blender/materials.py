@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import bpy
 import numpy as np
 
-from glowkit.formats.outline import MaterialOutline
+from glowkit.formats.outline import SAME_IMAGE_DIFFERENCE, MaterialOutline
 from glowkit.geometry.arrays import Floats
 from glowkit.rendering.blender.shader_graph import (
     Port,
@@ -19,8 +19,6 @@ from glowkit.rendering.blender.textures import Textures, TextureSummary
 
 # A surface at least this opaque is in the maps; one that is never so opaque is invisible.
 LEAST_VISIBLE_ALPHA = 0.05
-# Of the images' mean level. Saving as JPEG, or resizing, moves a thumbnail by about 0.01.
-SAME_IMAGE_DIFFERENCE = 0.05
 
 
 @dataclass(frozen=True)
