@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from glowkit.inference.pipeline import TexturePipeline, texture
     from glowkit.manifests.dataset import open_dataset
     from glowkit.manifests.export import export
+    from glowkit.pipeline.report.publish import report
     from glowkit.pipeline.run import curate
     from glowkit.samples import write_samples
     from glowkit.training.run import train
@@ -23,20 +24,23 @@ __all__ = [
     "export",
     "materials",
     "open_dataset",
+    "report",
     "texture",
     "train",
     "write_samples",
 ]
 
+CURATE_EXTRA = "glowkit with its `curate` extra, on Python 3.11"
 _BASE, _MODEL = "glowkit again", "glowkit with its `model` extra"
 # Loaded on first use, so that reading a dataset never imports Ray and `--help` stays quick.
 _HOMES = {
     "MaterialPipeline": ("glowkit.inference.material_pipeline", _MODEL),
     "TexturePipeline": ("glowkit.inference.pipeline", _MODEL),
-    "curate": ("glowkit.pipeline.run", "glowkit with its `curate` extra, on Python 3.11"),
+    "curate": ("glowkit.pipeline.run", CURATE_EXTRA),
     "export": ("glowkit.manifests.export", _BASE),
     "materials": ("glowkit.inference.material_pipeline", _MODEL),
     "open_dataset": ("glowkit.manifests.dataset", _BASE),
+    "report": ("glowkit.pipeline.report.publish", _BASE),
     "texture": ("glowkit.inference.pipeline", _MODEL),
     "train": ("glowkit.training.run", _MODEL),
     "write_samples": ("glowkit.samples", _BASE),

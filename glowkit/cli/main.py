@@ -99,10 +99,31 @@ def train(
 
 
 @app.command()
+def report(
+    data: DatasetFolder,
+    viewers: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=0, help="Give at least N accepted assets a viewer (100)."),
+    ] = None,
+    assets: Annotated[
+        list[str] | None, typer.Option("--asset", metavar="ID", help="Give this one a viewer too.")
+    ] = None,
+) -> None:
+    """Write a dataset's report.html, its card, its credits and its previews."""
+    with errors_as_one_line():
+        page = glowkit.report(data, viewers=viewers, assets=assets or ())
+    typer.echo(f"The report is {page}")
+
+
+@app.command()
 def export(
     data: DatasetFolder,
     format: Annotated[
-        Literal["mio"], typer.Option(help="mio: pictures, with derived labels of 14 materials.")
+        Literal["images", "mio"],
+        typer.Option(
+            help="images: a PNG for each valid strength, light and view, with maps and cameras. "
+            "mio: pictures, with derived labels of 14 materials."
+        ),
     ],
     out: Annotated[str, typer.Option(metavar="DIR", help="A new folder.")],
 ) -> None:

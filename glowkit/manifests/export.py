@@ -1,7 +1,7 @@
 """`glowkit.export`: a dataset as files that other tools read."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 from PIL import Image
@@ -9,20 +9,26 @@ from PIL import Image
 from glowkit.errors import GlowkitError
 from glowkit.geometry.shading import studio_picture
 from glowkit.manifests import files
+from glowkit.manifests.credits import credits_csv
 from glowkit.manifests.dataset import Asset, Dataset, open_dataset
 from glowkit.manifests.derived_labels import derived_labels
+from glowkit.manifests.image_folder import write_images
 from glowkit.manifests.labels import BACKGROUND, IGNORE
 from glowkit.manifests.mio_folder import PICTURE_FOLDER, SPLIT_FOLDERS, Pair
+from glowkit.manifests.schemas import CREDITS_FILE
+from glowkit.manifests.threads import in_threads
 
+Format = Literal["images", "mio"]
 # In the place of a metaclass, which a dataset's assets do not have.
 _CATEGORY = "objects"
-_CREDITS = ["asset_id", "split", "title", "author", "license", "url"]
 
 
-def export(data: Dataset | str | Path, out: str | Path, format: Literal["mio"] = "mio") -> int:
+def export(
+    data: Dataset | str | Path, out: str | Path, format: Format = "mio", *, progress: bool = True
+) -> int:
     """Writes the new folder `out`, whole or not at all, and returns its number of pictures."""
-    if format != "mio":
-        raise GlowkitError(f"format must be mio, not {format!r}")
+    if format not in get_args(Format):
+        raise GlowkitError(f"format must be {' or '.join(get_args(Format))}, not {format!r}")
     if files.is_url(location := files.absolute(out)):
         raise GlowkitError("an export is written to a local or shared folder, not to a URL")
     folder = Path(location).resolve()
@@ -31,18 +37,20 @@ def export(data: Dataset | str | Path, out: str | Path, format: Literal["mio"] =
     if folder == Path.cwd() or folder.is_mount():
         raise GlowkitError(f"an export cannot take the place of {folder}: name a folder inside it")
     dataset = data if isinstance(data, Dataset) else open_dataset(data)
+    if not dataset:
+        raise GlowkitError(f"{dataset.folder} has no accepted asset")
+    write = write_images if format == "images" else _write_mio_views
     with files.staged(folder) as partial:
-        count = sum(_write_mio_views(asset, partial) for asset in dataset.values())
-        if not count:
+        counts = in_threads(
+            lambda asset_id: write(dataset[asset_id], partial), list(dataset), "export", progress
+        )
+        if not any(counts):
             raise GlowkitError(
                 f"{dataset.folder} has no accepted asset whose material names or metallic maps "
                 "tell a class"
             )
-        credits = dataset.records.select(_CREDITS).to_pandas()
-        # A spreadsheet would run a title that starts like a formula, and misread one with no BOM.
-        credits = credits.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
-        credits.to_csv(partial / "credits.csv", index=False, encoding="utf-8-sig")
-    return count
+        (partial / CREDITS_FILE).write_bytes(credits_csv(dataset.records))
+    return sum(counts)
 
 
 def _write_mio_views(asset: Asset, folder: Path) -> int:

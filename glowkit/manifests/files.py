@@ -35,7 +35,10 @@ def filesystem(location: str) -> tuple[fsspec.AbstractFileSystem, str]:
         # Other machines write here too, so a remembered listing would be stale.
         return fsspec.url_to_fs(location, use_listings_cache=False)
     except (ImportError, ValueError) as error:
-        raise GlowkitError(f"cannot use {location.partition('://')[0]}:// URLs: {error}") from error
+        protocol = location.partition("://")[0]
+        lacks_extra = protocol == "s3" and isinstance(error, ImportError)
+        cause = "install glowkit with its `s3` extra" if lacks_extra else error
+        raise GlowkitError(f"cannot use {protocol}:// URLs: {cause}") from error
 
 
 def exists(location: str) -> bool:
@@ -46,6 +49,11 @@ def exists(location: str) -> bool:
 def read_bytes(location: str) -> bytes:
     system, path = filesystem(location)
     return system.cat_file(path)
+
+
+def write_bytes(location: str, data: bytes) -> None:
+    with writing(location) as file:
+        file.write(data)
 
 
 def names_in(folder: str) -> list[str]:

@@ -11,9 +11,12 @@ FORMAT_VERSION = 1
 DESCRIPTION_FILE = "dataset.json"
 MANIFEST_FILE = "manifest/manifest.parquet"
 WORK_FOLDER = "work"
+PREVIEW_FOLDER = "previews"
+CREDITS_FILE = "credits.csv"
 
 Row = dict[str, Any]
 
+CREDIT_COLUMNS = ("asset_id", "split", "title", "author", "license", "url")
 MAP_NAMES = ("albedo", "emission", "metallic_roughness", "normal", "position")
 LAYER_NAMES = (*LIGHT_NAMES, "glow")
 
@@ -111,6 +114,18 @@ ASSETS = _schema(
 
 # A shard is a file of one name in each of these folders, with one row group for each asset.
 SHARD_TABLES = {"views": VIEWS, "assets": ASSETS}
+
+
+# Hugging Face's `datasets` reads this struct as an image, where the metadata says that it is one.
+PREVIEWS = _schema(
+    image=pa.struct({"bytes": _BYTES, "path": _TEXT}),
+    view=_TEXT,
+    strength=_NUMBER,
+    **{
+        name: MANIFEST.field(name).type
+        for name in (*CREDIT_COLUMNS, "tags", "categories", "valid_strengths")
+    },
+)
 
 
 def storable(value: Any) -> Any:

@@ -1,7 +1,7 @@
 """Sources, measurements and verdicts, as columns of the manifest."""
 
 from glowkit.curation_stages.luminous import LuminousArea, LuminousSettings
-from glowkit.curation_stages.verdicts import STAGES, Rejection
+from glowkit.curation_stages.verdicts import STAGES, Rejection, Stage
 from glowkit.formats.outline import Credit, Outline
 from glowkit.manifests.schemas import Row
 from glowkit.pipeline.sources.source import Source
@@ -18,12 +18,29 @@ def of_source(source: Source) -> Row:
         "file_type": source.file_type,
         "listed_sha256": source.sha256,
         "stage": STAGES[0],
-        "worker_seconds": 0.0,
+        **of_no_time(),
         "valid_strengths": [],
         "reference_views": [],
         "tags": [],
         "categories": [],
     } | {key: value for key, value in (source.metadata or {}).items() if value}
+
+
+def of_no_time() -> Row:
+    """`stage_seconds` is no column: only its sum over all rows is stored."""
+    return {"worker_seconds": 0.0, "stage_seconds": {}}
+
+
+def add_time(row: Row, stage: Stage, seconds: float) -> None:
+    row["worker_seconds"] += seconds
+    row["stage_seconds"][stage] = row["stage_seconds"].get(stage, 0) + seconds
+
+
+def add_findings(row: Row, found: Row) -> None:
+    """Times add up; everything else is replaced."""
+    row.update(found | {key: row[key] for key in of_no_time()})
+    for stage, seconds in found["stage_seconds"].items():
+        add_time(row, stage, seconds)
 
 
 def add_credit(row: Row, credit: Credit) -> None:

@@ -44,7 +44,7 @@ class Examiner:
         outcomes = await self._measurer.headers([source for source, _ in undecided])
         for (source, row), outcome in zip(undecided, outcomes, strict=True):
             with _recording_verdict(row):
-                row["worker_seconds"] += outcome.seconds
+                columns.add_time(row, "coarse", outcome.seconds)
                 header = outcome.unwrap(coarse.Header)
                 row["file_bytes"] = header.file_bytes
                 columns.add_credit(row, header.credit)
@@ -74,13 +74,12 @@ class Examiner:
                 task = asyncio.create_task(self._examine_content(source, content, inspection))
                 task.add_done_callback(lambda _: self._under_way.pop(key))
                 self._under_way[key] = task
-            found = await self._under_way[key]
-            row.update(found, worker_seconds=row["worker_seconds"] + found["worker_seconds"])
+            columns.add_findings(row, await self._under_way[key])
 
     async def _examine_content(
         self, source: Source, content: str, inspection: Inspection | None
     ) -> Row:
-        row: Row = {"stage": STAGES[0], "worker_seconds": 0.0}
+        row: Row = {"stage": STAGES[0], **columns.of_no_time()}
         with _recording_verdict(row):
             inspection = inspection or await self._measurer.inspection(source, content, row)
             row.update(columns.of_inspection(inspection))

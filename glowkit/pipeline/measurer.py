@@ -4,10 +4,12 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
 from glowkit.curation_stages import luminous, screen
+from glowkit.curation_stages.verdicts import Stage
 from glowkit.errors import AssetError
 from glowkit.manifests.folder import StoredRender
 from glowkit.manifests.schemas import Row
 from glowkit.manifests.store import RenderStore
+from glowkit.pipeline import columns
 from glowkit.pipeline.actors.emission import Inspected
 from glowkit.pipeline.journal import Journal, key_of, render_hash_of
 from glowkit.pipeline.outcomes import Identity, Measurement, Outcome, Rendered
@@ -20,7 +22,7 @@ from glowkit.rendering.jobs import Inspection, RenderPlan
 class Measurer:
     """A key holds all that its measurement depends on, and no threshold that only judges it.
 
-    Each method adds what the measurement cost, whenever that was, to the row's `worker_seconds`.
+    Each method adds what the measurement cost, whenever that was, to the row's time.
     """
 
     def __init__(
@@ -44,6 +46,7 @@ class Measurer:
             key_of("identity", source.uri, source.stamp),
             lambda: self._workers.coarse.call("identify", source),
             row,
+            "coarse",
             is_current=lambda found: (
                 (source.sha256 or found.sha256).lower() == found.sha256
                 and (source.is_remote or found.side_files.are_unchanged())
@@ -58,6 +61,7 @@ class Measurer:
             key_of("inspection", about, self._settings.limits.texture_pixels),
             lambda: self._workers.emission.call("inspect", source),
             row,
+            "emission",
             is_current=lambda found: (
                 bool(content) or source.is_remote or found.side_files.are_unchanged()
             ),
@@ -85,6 +89,7 @@ class Measurer:
                 stored,
             ),
             row,
+            "screen" if plan is screen.PREVIEW_PLAN else "render",
             is_current=lambda _: is_stored,
         )
 
@@ -97,6 +102,7 @@ class Measurer:
             key_of("luminous", content, plan, threshold),
             lambda: self._workers.luminous.call("measure", self._stored(content, plan), threshold),
             row,
+            "luminous",
         )
 
     async def vlm_answer(self, source: Source, content: str, row: Row) -> screen.VlmAnswer:
@@ -105,7 +111,8 @@ class Measurer:
             screen.VlmAnswer,
             key_of("vlm", content, self._settings.screen.model, screen.QUESTION),
             lambda: self._workers.screen.call("ask", self._stored(content, screen.PREVIEW_PLAN)),
-            {"worker_seconds": 0},  # Waiting for an answer holds no core.
+            columns.of_no_time(),  # Waiting for an answer holds no core.
+            "screen",
         )
         self._journal.save()  # It was paid for.
         return answer
@@ -119,16 +126,17 @@ class Measurer:
         key: str,
         measure: Callable[[], Awaitable[Outcome]],
         row: Row,
+        stage: Stage,
         is_current: Callable[[Measurement], bool] = lambda _: True,
     ) -> Measurement:
         outcome = self._journal.get(key)
         if outcome and not outcome.failure and is_current(found := outcome.unwrap(kind)):
-            row["worker_seconds"] += outcome.seconds
+            columns.add_time(row, stage, outcome.seconds)
             return found
         if not (outcome and outcome.failure):
             outcome = await measure()
             self._journal.put(key, outcome)
-        row["worker_seconds"] += outcome.seconds
+        columns.add_time(row, stage, outcome.seconds)
         return outcome.unwrap(kind)
 
     async def _read_headers(self, sources: Sequence[Source]) -> list[Outcome]:

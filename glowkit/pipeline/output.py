@@ -40,13 +40,17 @@ def has_renders(folder: str) -> bool:
 
 
 def write_description(
-    folder: str, settings: CurationSettings, projection: Projection | None = None
+    folder: str,
+    settings: CurationSettings,
+    projection: Projection | None = None,
+    stage_seconds: dict[str, float] | None = None,
 ) -> None:
     description = {
         "format_version": FORMAT_VERSION,
         "glowkit_version": __version__,
         "settings": settings.model_dump(mode="json"),
         "projection": projection and projection.model_dump(),
+        "stage_seconds": stage_seconds,
     }
-    with files.writing(f"{folder}/{DESCRIPTION_FILE}") as file:
-        file.write(json.dumps(description, indent=2).encode() + b"\n")
+    text = json.dumps(description, indent=2) + "\n"
+    files.write_bytes(f"{folder}/{DESCRIPTION_FILE}", text.encode())

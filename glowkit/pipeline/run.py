@@ -1,15 +1,19 @@
 """`curate`: from sources to a published dataset."""
 
 import asyncio
+import logging
 import sqlite3
+import sys
 import uuid
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from glowkit import CURATE_EXTRA
 from glowkit.curation_stages.verdicts import STAGES, Stage
 from glowkit.errors import GlowkitError
 from glowkit.manifests import files
@@ -23,6 +27,7 @@ from glowkit.pipeline.ledger import Ledger
 from glowkit.pipeline.lock import locked
 from glowkit.pipeline.manifest import Manifest
 from glowkit.pipeline.measurer import Measurer
+from glowkit.pipeline.report.publish import is_up_to_date, report
 from glowkit.pipeline.scheduler import Scheduler
 from glowkit.pipeline.settings import CurationSettings
 from glowkit.pipeline.sources.catalogue import Catalogue
@@ -49,6 +54,7 @@ def curate(
     `until` stops after a stage, `limit` takes a seeded sample and projects it onto the whole,
     and `address` names a running Ray cluster to use in place of a local one.
     """
+    _check_blender(address)
     checked = CurationSettings.check(settings or {})
     if until not in (None, *STAGES):
         raise GlowkitError(f"until must be one of {', '.join(STAGES)}, not {until!r}")
@@ -66,6 +72,12 @@ def curate(
     except sqlite3.OperationalError as error:
         raise GlowkitError(f"cannot keep the run's index in $TMPDIR: {error}") from error
     return open_dataset(folder)
+
+
+def _check_blender(address: str | None) -> None:
+    """On another Python the `curate` extra installs without bpy. A cluster brings its own."""
+    if sys.version_info[:2] != (3, 11) or not (address or find_spec("bpy")):
+        raise GlowkitError(f"curate needs bpy: install {CURATE_EXTRA}")
 
 
 def _is_in_an_event_loop() -> bool:
@@ -106,7 +118,8 @@ def _run(
         journal = stack.enter_context(closing(Journal(folder)))
         with closing(Workers(settings, cluster, fetcher, folder)) as workers:
             examiner = Examiner(settings, until, Measurer(settings, workers, journal, store))
-            asyncio.run(Scheduler(ledger, examiner, workers, settings.licenses, progress).run())
+            scheduler = Scheduler(ledger, examiner, workers, settings.licenses, progress)
+            stage_seconds = asyncio.run(scheduler.run())
         journal.save()
 
         manifest = Manifest(ledger, settings.split)
@@ -115,6 +128,18 @@ def _run(
             sampled = (row for row in manifest.rows() if ledger.is_named(row["source_uri"]))
             projection = pilot.project(sampled, sample, population, workers.render_count)
         store.publish(manifest.rows(), manifest.members, cluster.run_all)
-        output.write_description(folder, settings, projection)
+        output.write_description(folder, settings, projection, stage_seconds)
         journal.compact()
         cluster.tidy_every_node(fetcher.cache.clear)
+        _try_to_report(folder, progress)
+
+
+def _try_to_report(folder: str, progress: bool) -> None:
+    try:
+        if not is_up_to_date(folder):
+            report(folder, progress=progress)
+    except Exception as error:  # The dataset is published, and nothing here may fail the run.
+        logging.getLogger(__name__).warning(
+            "The dataset is whole, but its report was not written (%s). Try `glowkit report`.",
+            error,
+        )

@@ -8,6 +8,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from glowkit.curation_stages.verdicts import STAGES
 from glowkit.manifests.schemas import Row
 from glowkit.pipeline.examiner import Examiner
 from glowkit.pipeline.ledger import Ledger
@@ -35,10 +36,12 @@ class Scheduler:
         self._survivors: asyncio.Queue[int | None] = asyncio.Queue()
         self._survivor_count = self._examined_count = 0
         self._statuses: Counter[str] = Counter()
+        self._stage_seconds: dict[str, float] = dict.fromkeys(STAGES, 0.0)
         self._bar = self._new_bar("triage", ledger.input_count(), 0)
         self._is_triaging = True
 
-    async def run(self) -> None:
+    async def run(self) -> dict[str, float]:
+        """Returns the workers' seconds in each stage, whichever run spent them."""
         try:
             await asyncio.gather(
                 self._triage_all(),
@@ -46,6 +49,7 @@ class Scheduler:
             )
         finally:
             self._bar.close()
+        return {stage: round(self._stage_seconds[stage], 3) for stage in STAGES}
 
     async def _triage_all(self) -> None:
         async def batches() -> AsyncIterator[Job]:
@@ -84,6 +88,7 @@ class Scheduler:
         self._advance(0 if self._is_triaging else 1)
 
     def _finish(self, source: Source, row: Row) -> None:
+        stage_seconds = row.pop("stage_seconds")
         if earlier := self._ledger.earlier(row["source_uri"]):
             row = _better_of(row, *earlier)
             # What a list once said of it holds, though a bare folder names it now.
@@ -92,6 +97,8 @@ class Scheduler:
         if self._is_allowed(row):
             self._ledger.put_row(row)
             self._statuses[row["status"]] += 1
+            for stage, seconds in stage_seconds.items():
+                self._stage_seconds[stage] += seconds
         else:
             self._statuses["other licence"] += 1
 
