@@ -51,13 +51,17 @@ def curate(
     """Take assets through the five stages into a Parquet dataset."""
     with errors_as_one_line():
         run = glowkit.curate
+        from glowkit.manifests import files
         from glowkit.pipeline.funnel import summarise
+        from glowkit.pipeline.report.publish import PAGE_FILE
         from glowkit.pipeline.settings import CurationSettings
 
         settings = CurationSettings.load(config, overrides or ())
         dataset = run(sources, out, settings, until=until, limit=limit, address=address)
     typer.echo(summarise(dataset.folder))
     typer.echo(f"The dataset is in {dataset.folder}")
+    if files.exists(page := f"{dataset.folder}/{PAGE_FILE}"):
+        typer.echo(f"The report is {page}")
 
 
 @app.command()

@@ -12,6 +12,7 @@ from glowkit.manifests import files
 from glowkit.manifests.credits import credits_csv
 from glowkit.manifests.dataset import Asset, Dataset, open_dataset
 from glowkit.manifests.derived_labels import derived_labels
+from glowkit.manifests.folder import damage_named
 from glowkit.manifests.image_folder import write_images
 from glowkit.manifests.labels import BACKGROUND, IGNORE
 from glowkit.manifests.mio_folder import PICTURE_FOLDER, SPLIT_FOLDERS, Pair
@@ -40,10 +41,13 @@ def export(
     if not dataset:
         raise GlowkitError(f"{dataset.folder} has no accepted asset")
     write = write_images if format == "images" else _write_mio_views
+
+    def write_one(asset_id: str) -> int:
+        with damage_named(f"the asset {asset_id} of {dataset.folder}"):
+            return write(dataset[asset_id], partial)
+
     with files.staged(folder) as partial:
-        counts = in_threads(
-            lambda asset_id: write(dataset[asset_id], partial), list(dataset), "export", progress
-        )
+        counts = in_threads(write_one, list(dataset), "export", progress)
         if not any(counts):
             raise GlowkitError(
                 f"{dataset.folder} has no accepted asset whose material names or metallic maps "

@@ -1,5 +1,7 @@
 """Where one asset's rows are stored."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from glowkit.errors import GlowkitError
 from glowkit.manifests import files
 from glowkit.manifests.schemas import SHARD_TABLES
 
@@ -39,6 +42,15 @@ class StoredRender:
         """Before compression, so it is the same wherever the render is stored."""
         row = self.read("assets", ["vertices", "normals", "uv", "faces", "face_materials"])
         return sum(4 * len(pc.list_flatten(column)) for column in row.columns)
+
+
+@contextmanager
+def damage_named(what: str) -> Iterator[None]:
+    """Arrow and the codecs, whose errors are RuntimeErrors, never say which file it was."""
+    try:
+        yield
+    except (pa.ArrowException, RuntimeError) as error:
+        raise GlowkitError(f"cannot read {what}: {' '.join(str(error).split())}") from error
 
 
 def write_render(target: StoredRender, tables: dict[str, pa.Table]) -> None:

@@ -15,6 +15,4 @@ def in_threads(
 ) -> list[Result]:
     """In order. The first error, or Ctrl-C, cancels what has not begun."""
     count = min((os.cpu_count() or 1) + 2, 16)
-    return thread_map(
-        job, items, max_workers=count, desc=name, unit=" assets", delay=2, disable=not progress
-    )
+    return thread_map(job, items, max_workers=count, desc=name, delay=2, disable=not progress)

@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -40,6 +41,16 @@ def test_the_run_shows_time_left_and_closes_with_a_funnel(run):
     assert ["rejected", "multiple_objects", "1"] in lines
     assert [line[1] for line in lines if line[:1] == ["passed"]] == ["11", "10", "9", "8", "7"]
     assert "7 accepted, 5 rejected, 0 failed" in run[1]
+
+
+def test_the_run_leaves_a_report_and_its_time_by_stage(run):
+    folder = Path(run[0].folder)
+    assert f"{folder}/report.html" in run[1]
+    assert len(pd.read_parquet(folder / "previews")) == 7
+    seconds = json.loads((folder / "dataset.json").read_text())["stage_seconds"]
+    total = run[0].manifest["worker_seconds"].sum()
+    assert sum(seconds.values()) == pytest.approx(total, abs=0.01)
+    assert all(seconds[stage] > 0 for stage in ("coarse", "emission", "render", "luminous"))
 
 
 def test_tables_have_their_declared_schemas_and_open_in_pandas(run):

@@ -32,11 +32,25 @@ def calls(monkeypatch):
 
 
 def test_a_rerun_does_nothing(few, out, undisturbed, calls):
-    shards = {path: path.stat().st_ino for path in out.glob("views/*")}
+    kept = {path: path.stat().st_ino for path in [*out.glob("views/*"), out / "report.html"]}
     glowkit.curate(few, out, QUICK)
     assert not calls
-    assert {path: path.stat().st_ino for path in out.glob("views/*")} == shards
+    assert {
+        path: path.stat().st_ino for path in [*out.glob("views/*"), out / "report.html"]
+    } == kept
     assert_same_dataset(out, undisturbed)
+
+
+def test_a_report_that_fails_costs_the_run_nothing(few, out, undisturbed, caplog):
+    shutil.rmtree(out / "report")
+    (out / "report").write_text("a file, where its folder would go")
+    (out / "report.html").unlink()
+    glowkit.curate(few, out, QUICK)
+    assert "its report was not written" in caplog.text
+    assert_same_dataset(out, undisturbed)
+    (out / "report").unlink()
+    glowkit.curate(few, out, QUICK)
+    assert (out / "report.html").exists()
 
 
 def test_a_threshold_can_be_changed_and_changed_back_without_work(few, out, undisturbed, calls):

@@ -1,18 +1,19 @@
 """Give every accepted asset a preview, and some a viewer, making only those that are missing."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from glowkit.errors import GlowkitError
 from glowkit.geometry.cameras import VIEWS
 from glowkit.geometry.lights import LIGHT_NAMES
 from glowkit.manifests import files, schemas
 from glowkit.manifests.dataset import Dataset
-from glowkit.manifests.folder import StoredRender
+from glowkit.manifests.folder import StoredRender, damage_named
 from glowkit.manifests.manifest_file import read_shard_index
 from glowkit.manifests.store import locate_renders
 from glowkit.manifests.threads import in_threads
@@ -24,11 +25,19 @@ from glowkit.pipeline.report.attachments import Attachments, as_script, name_for
 PICTURE_VERSION = 1
 PREFERRED_VIEWS = ("front_right", "front_left", "back_right", "back_left")
 PREFERRED_STRENGTH = 2.0
+PREVIEWS_PER_TASK = 64
 _NOT_IN_PREVIEWS = {*schemas.MAP_NAMES, "material_id", *LIGHT_NAMES} - {web_images.PREVIEW_LIGHT}
 _PREVIEW_COLUMNS = [name for name in schemas.VIEWS.names if name not in _NOT_IN_PREVIEWS]
 _COLUMNS = pa.schema(
     {"view": pa.string(), "strength": pa.float64(), "picture": pa.string(), "viewer": pa.string()}
 )
+
+
+class _Job(NamedTuple):
+    name: str
+    stored: StoredRender
+    columns: list[str] | None
+    make: Callable[[pa.Table], bytes]
 
 
 def with_pictures(
@@ -42,30 +51,34 @@ def with_pictures(
     shards = set(files.names_in(f"{dataset.folder}/views"))
     index = read_shard_index(dataset.folder)
     renders = locate_renders(dataset.folder, {name: index[name] for name in shards & index.keys()})
-    jobs: dict[str, Callable[[], bytes]] = {}
-
-    def obtain(name: str, render_hash: str, make: Callable[[StoredRender], bytes]) -> str | None:
-        if not attachments.keep(name):
-            if render_hash not in renders:
-                return None
-            jobs[name] = partial(_reading, make, renders[render_hash])
-        return name
+    previews: list[_Job] = []
+    full: list[_Job] = []
 
     hashes = records["render_hash"].to_pylist()
     wanted = viewers - sum(attachments.keep(_name("js", key)) for key in hashes)
     rows = []
     for record in _records(records):
         key, (view, strength) = record["render_hash"], _best_shot(record)
-        make_preview = partial(_preview, view, strength)
-        row = {"view": view, "strength": strength}
-        row["picture"] = obtain(_name("webp", key, view, strength), key, make_preview)
-        if attachments.keep(name := _name("js", key)):
-            row["viewer"] = name
-        elif wanted > 0 or record["asset_id"] in named:
-            row["viewer"] = obtain(name, key, _viewer)
-            wanted -= bool(row["viewer"])
-        rows.append(row)
-    in_threads(lambda name: attachments.write(name, jobs[name]()), [*jobs], "pictures", progress)
+        picture, viewer = _name("webp", key, view, strength), _name("js", key)
+        has_picture, has_viewer = attachments.keep(picture), attachments.keep(viewer)
+        if stored := renders.get(key):
+            if not has_picture:
+                make = partial(_preview, view, strength)
+                previews.append(_Job(picture, stored, _PREVIEW_COLUMNS, make))
+                has_picture = True
+            if not has_viewer and (wanted > 0 or record["asset_id"] in named):
+                full.append(_Job(viewer, stored, None, _viewer))
+                has_viewer, wanted = True, wanted - 1
+        rows.append(
+            {
+                "view": view,
+                "strength": strength,
+                "picture": picture if has_picture else None,
+                "viewer": viewer if has_viewer else None,
+            }
+        )
+    in_threads(partial(_run, attachments), _by_shard(previews), "previews", progress)
+    in_threads(partial(_run, attachments), [[job] for job in full], "viewers", progress)
 
     added = pa.Table.from_pylist(rows, _COLUMNS)
     for field, column in zip(added.schema, added.columns, strict=True):
@@ -93,19 +106,30 @@ def _best_shot(record: schemas.Row) -> tuple[str, float]:
     return view, min(strengths, key=lambda strength: abs(strength - PREFERRED_STRENGTH))
 
 
-def _reading(make: Callable[[StoredRender], bytes], stored: StoredRender) -> bytes:
-    try:
-        return make(stored)
-    except (pa.ArrowException, OSError, RuntimeError) as error:  # Codecs raise the last.
-        cause = " ".join(str(error).split())
-        raise GlowkitError(f"cannot read {stored.location('views')}: {cause}") from error
+def _by_shard(jobs: list[_Job]) -> list[list[_Job]]:
+    """Opening a shard can cost more than a preview does, so several share the cost."""
+    shards = defaultdict(list)
+    for job in jobs:
+        shards[job.stored.file_name].append(job)
+    return [
+        together[start : start + PREVIEWS_PER_TASK]
+        for together in shards.values()
+        for start in range(0, len(together), PREVIEWS_PER_TASK)
+    ]
 
 
-def _preview(view: str, strength: float, stored: StoredRender) -> bytes:
-    rows = stored.read("views", _PREVIEW_COLUMNS)
+def _run(attachments: Attachments, jobs: list[_Job]) -> None:
+    location = jobs[0].stored.location("views")
+    with damage_named(location), files.parquet(location) as shard:
+        for job in jobs:
+            rows = shard.read_row_group(job.stored.row_group, job.columns, use_threads=False)
+            attachments.write(job.name, job.make(rows))
+
+
+def _preview(view: str, strength: float, rows: pa.Table) -> bytes:
     (row,) = rows.slice(rows["view"].to_pylist().index(view), 1).to_pylist()
     return web_images.preview(View(row), strength)
 
 
-def _viewer(stored: StoredRender) -> bytes:
-    return as_script(web_images.viewer(map(View, stored.read("views").to_pylist())))
+def _viewer(rows: pa.Table) -> bytes:
+    return as_script(web_images.viewer(map(View, rows.to_pylist())))
