@@ -1,7 +1,7 @@
 """How long a large dataset's report takes to write and to use, and in how much memory.
 
 The large dataset repeats the rows of DATA with made-up ids, titles and tags. Its shards are links
-to one made of DATA's renders, under new hashes, every picture is really decoded.
+to one made of DATA's renders, under new hashes, so every picture is really decoded.
 """
 
 import itertools
@@ -15,6 +15,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -94,12 +95,16 @@ def made_up_columns(random: np.random.Generator, count: int) -> dict[str, object
 
 def measure(label: str, *arguments: object) -> None:
     started = time.perf_counter()
-    child = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
+    child = psutil.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    peak = 0  # Sampled, because the kernel's figure includes this process's own memory.
+    while not (ended := os.wait4(child.pid, os.WNOHANG))[0]:
+        peak = max(peak, child.memory_info().rss)
+        time.sleep(0.05)
+    _, status, usage = ended
     assert status == 0
     print(
         f"  {label:<34}{usage.ru_utime + usage.ru_stime:>7.1f} CPU s"
-        f"{time.perf_counter() - started:>7.1f} s{usage.ru_maxrss / 2**20:>7.2f} GB",
+        f"{time.perf_counter() - started:>7.1f} s{peak / 1e9:>7.2f} GB",
         flush=True,
     )
 

@@ -16,6 +16,7 @@ def check_output(folder: str, settings: CurationSettings) -> None:
     """Refuses a folder whose files are someone else's, and one whose renders are unlike these."""
     if without_keys(folder) != folder and files.is_url(folder):
         raise GlowkitError("the output's URL holds a key: give that through the environment")
+    files.filesystem(folder)  # It names a missing package in words of its own.
     try:
         names = files.names_in(folder)
     except Exception as error:  # Each store's client has errors of its own.

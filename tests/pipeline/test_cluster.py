@@ -126,6 +126,12 @@ def test_a_dead_runs_lease_is_taken_over(s3, host, age, is_free):
             pass
 
 
+def test_a_run_on_s3_leaves_its_report_there(samples, s3):
+    glowkit.curate(samples[6].path, "s3://bucket/reported", QUICK)
+    assert b"no_emission" in s3.cat("bucket/reported/report.html")
+    assert b"0 assets accepted out of 1" in s3.cat("bucket/reported/README.md")
+
+
 def test_an_absent_bucket_gets_one_line(few, s3):
     with pytest.raises(glowkit.GlowkitError, match="s3://nowhere/out"):
         glowkit.curate(few, "s3://nowhere/out", QUICK)

@@ -12,8 +12,8 @@ from glowkit.curation_stages.luminous import STRENGTHS
 from glowkit.manifests.manifest_file import manifest_batches
 from glowkit.pipeline.funnel import Funnel
 
-# Four bins to a decade. Values beyond the ends are counted in the outer bins.
-AREA_EDGES = np.logspace(-4, 0, 17)
+# Values beyond the ends are counted in the outer bins.
+AREA_EDGES = np.logspace(-4, 0, 33)
 PEAK_EDGES = np.logspace(-2, 2, 17) * 1.0001  # A peak of exactly 1 is not above 1.
 
 

@@ -53,7 +53,9 @@ async function rowsWith(wishes) {
     for (const gap of entries.find(([key]) => key === value)?.[1] ?? []) matches[(number += gap)]++;
   }
   const numbers = [];
-  matches.forEach((count, number) => count === wishes.length && numbers.push(number));
+  for (let number = 0; number < matches.length; number++) {
+    if (matches[number] === wishes.length) numbers.push(number);
+  }
   return numbers;
 }
 
