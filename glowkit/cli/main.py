@@ -8,7 +8,7 @@ import typer
 import glowkit
 from glowkit.cli.errors import errors_as_one_line
 from glowkit.cli.materials import materials
-from glowkit.cli.options import ConfigFile
+from glowkit.cli.options import ConfigFile, DatasetFolder, Overrides
 from glowkit.cli.texture import texture
 from glowkit.curation_stages.verdicts import Stage
 
@@ -35,12 +35,7 @@ def curate(
         typer.Option(metavar="DIR", help="The dataset to create or add to: a folder, or s3://..."),
     ],
     config: ConfigFile = None,
-    overrides: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--set", metavar="KEY=VALUE", help="A setting, such as render.resolution=256."
-        ),
-    ] = None,
+    overrides: Overrides = None,
     until: Annotated[Stage | None, typer.Option(help="Stop after this stage.")] = None,
     limit: Annotated[
         int | None,
@@ -56,13 +51,17 @@ def curate(
     """Take assets through the five stages into a Parquet dataset."""
     with errors_as_one_line():
         run = glowkit.curate
+        from glowkit.manifests import files
         from glowkit.pipeline.funnel import summarise
+        from glowkit.pipeline.report.publish import PAGE_FILE
         from glowkit.pipeline.settings import CurationSettings
 
         settings = CurationSettings.load(config, overrides or ())
         dataset = run(sources, out, settings, until=until, limit=limit, address=address)
     typer.echo(summarise(dataset.folder))
     typer.echo(f"The dataset is in {dataset.folder}")
+    if files.exists(page := f"{dataset.folder}/{PAGE_FILE}"):
+        typer.echo(f"The report is {page}")
 
 
 @app.command()
@@ -93,10 +92,7 @@ def train(
         typer.Option(help="small by default; strength defaults to its checkpoint's settings."),
     ] = None,
     config: ConfigFile = None,
-    overrides: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="A setting, such as steps=2000."),
-    ] = None,
+    overrides: Overrides = None,
 ) -> None:
     """Train a model on a curated dataset. The same command resumes a stopped run."""
     with errors_as_one_line():
@@ -107,10 +103,31 @@ def train(
 
 
 @app.command()
+def report(
+    data: DatasetFolder,
+    viewers: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=0, help="Give at least N accepted assets a viewer (100)."),
+    ] = None,
+    assets: Annotated[
+        list[str] | None, typer.Option("--asset", metavar="ID", help="Give this one a viewer too.")
+    ] = None,
+) -> None:
+    """Write a dataset's report.html, its card, its credits and its previews."""
+    with errors_as_one_line():
+        page = glowkit.report(data, viewers=viewers, assets=assets or ())
+    typer.echo(f"The report is {page}")
+
+
+@app.command()
 def export(
-    data: Annotated[str, typer.Argument(metavar="DIR", help="A dataset: a folder, or s3://...")],
+    data: DatasetFolder,
     format: Annotated[
-        Literal["mio"], typer.Option(help="mio: pictures, with derived labels of 14 materials.")
+        Literal["images", "mio"],
+        typer.Option(
+            help="images: a PNG for each valid strength, light and view, with maps and cameras. "
+            "mio: pictures, with derived labels of 14 materials."
+        ),
     ],
     out: Annotated[str, typer.Option(metavar="DIR", help="A new folder.")],
 ) -> None:

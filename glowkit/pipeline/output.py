@@ -16,6 +16,7 @@ def check_output(folder: str, settings: CurationSettings) -> None:
     """Refuses a folder whose files are someone else's, and one whose renders are unlike these."""
     if without_keys(folder) != folder and files.is_url(folder):
         raise GlowkitError("the output's URL holds a key: give that through the environment")
+    files.filesystem(folder)  # It names a missing package in words of its own.
     try:
         names = files.names_in(folder)
     except Exception as error:  # Each store's client has errors of its own.
@@ -40,13 +41,17 @@ def has_renders(folder: str) -> bool:
 
 
 def write_description(
-    folder: str, settings: CurationSettings, projection: Projection | None = None
+    folder: str,
+    settings: CurationSettings,
+    projection: Projection | None = None,
+    stage_seconds: dict[str, float] | None = None,
 ) -> None:
     description = {
         "format_version": FORMAT_VERSION,
         "glowkit_version": __version__,
         "settings": settings.model_dump(mode="json"),
         "projection": projection and projection.model_dump(),
+        "stage_seconds": stage_seconds,
     }
-    with files.writing(f"{folder}/{DESCRIPTION_FILE}") as file:
-        file.write(json.dumps(description, indent=2).encode() + b"\n")
+    text = json.dumps(description, indent=2) + "\n"
+    files.write_bytes(f"{folder}/{DESCRIPTION_FILE}", text.encode())
