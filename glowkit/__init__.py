@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Any
 from glowkit.errors import GlowkitError
 
 if TYPE_CHECKING:
+    from glowkit.evaluation.cases import write_test_set
+    from glowkit.evaluation.run import evaluate
+    from glowkit.evaluation.study import study
     from glowkit.inference.material_pipeline import MaterialPipeline, materials
     from glowkit.inference.pipeline import TexturePipeline, texture
     from glowkit.manifests.dataset import open_dataset
@@ -21,13 +24,16 @@ __all__ = [
     "MaterialPipeline",
     "TexturePipeline",
     "curate",
+    "evaluate",
     "export",
     "materials",
     "open_dataset",
     "report",
+    "study",
     "texture",
     "train",
     "write_samples",
+    "write_test_set",
 ]
 
 CURATE_EXTRA = "glowkit with its `curate` extra, on Python 3.11"
@@ -37,13 +43,16 @@ _HOMES = {
     "MaterialPipeline": ("glowkit.inference.material_pipeline", _MODEL),
     "TexturePipeline": ("glowkit.inference.pipeline", _MODEL),
     "curate": ("glowkit.pipeline.run", CURATE_EXTRA),
+    "evaluate": ("glowkit.evaluation.run", _MODEL),
     "export": ("glowkit.manifests.export", _BASE),
     "materials": ("glowkit.inference.material_pipeline", _MODEL),
     "open_dataset": ("glowkit.manifests.dataset", _BASE),
     "report": ("glowkit.pipeline.report.publish", _BASE),
+    "study": ("glowkit.evaluation.study", _MODEL),
     "texture": ("glowkit.inference.pipeline", _MODEL),
     "train": ("glowkit.training.run", _MODEL),
     "write_samples": ("glowkit.samples", _BASE),
+    "write_test_set": ("glowkit.evaluation.cases", _BASE),
 }
 
 

@@ -7,6 +7,7 @@ import typer
 
 import glowkit
 from glowkit.cli.errors import errors_as_one_line
+from glowkit.cli.evaluate import evaluate, study, test_set
 from glowkit.cli.materials import materials
 from glowkit.cli.options import ConfigFile, DatasetFolder, Overrides
 from glowkit.cli.texture import texture
@@ -139,3 +140,6 @@ def export(
 
 app.command()(texture)
 app.command()(materials)
+app.command()(evaluate)
+app.command()(test_set)
+app.command()(study)

@@ -16,6 +16,7 @@ from glowkit.manifests.folder import damage_named
 from glowkit.manifests.image_folder import write_images
 from glowkit.manifests.labels import BACKGROUND, IGNORE
 from glowkit.manifests.mio_folder import PICTURE_FOLDER, SPLIT_FOLDERS, Pair
+from glowkit.manifests.new_folder import new_folder
 from glowkit.manifests.schemas import CREDITS_FILE
 from glowkit.manifests.threads import in_threads
 
@@ -30,13 +31,7 @@ def export(
     """Writes the new folder `out`, whole or not at all, and returns its number of pictures."""
     if format not in get_args(Format):
         raise GlowkitError(f"format must be {' or '.join(get_args(Format))}, not {format!r}")
-    if files.is_url(location := files.absolute(out)):
-        raise GlowkitError("an export is written to a local or shared folder, not to a URL")
-    folder = Path(location).resolve()
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise GlowkitError(f"{out} is not an empty folder: name a new one")
-    if folder == Path.cwd() or folder.is_mount():
-        raise GlowkitError(f"an export cannot take the place of {folder}: name a folder inside it")
+    folder = new_folder(out)
     dataset = data if isinstance(data, Dataset) else open_dataset(data)
     if not dataset:
         raise GlowkitError(f"{dataset.folder} has no accepted asset")

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_
 from glowkit.manifests.labels import LabelTable, Share
 from glowkit.settings import Settings
 
+UNET_FILE, SEGMENTER_FILE = "unet.safetensors", "segmenter.safetensors"
 PAINT = "tencent/Hunyuan3D-2.1"
 DINO_OF_PAINT = "facebook/dinov2-giant"
 ROTARY_HEAD_MULTIPLE = 16  # A head splits 3:3:2 between the axes, in pairs of channels.

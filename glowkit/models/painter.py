@@ -13,14 +13,14 @@ from glowkit.geometry.arrays import Floats
 from glowkit.models import pictures
 from glowkit.models.autoencoders import Autoencoder, load_autoencoder
 from glowkit.models.checkpoints import load_network
-from glowkit.models.config import DINO_OF_PAINT, PAINT, StrengthConfig, UNetConfig, Usage
+from glowkit.models.config import DINO_OF_PAINT, PAINT, UNET_FILE, StrengthConfig, UNetConfig, Usage
 from glowkit.models.devices import chosen_device
 from glowkit.models.dino import DINO_FOLDER, Dino
 from glowkit.models.gpu_memory import when_gpu_is_full
 from glowkit.models.paint import find_paint, load_paint_unet, load_paint_vae, tell_licence
 from glowkit.models.sampling import sample
 from glowkit.models.strength import STRENGTH_FILE, StrengthEstimator
-from glowkit.models.unet import UNET_FILE, Conditions, DualBranchUNet
+from glowkit.models.unet import Conditions, DualBranchUNet
 
 _MOST_SHAPES = 128  # Of one kind of layer, over the levels and the numbers of views.
 

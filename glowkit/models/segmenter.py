@@ -13,12 +13,12 @@ from glowkit.errors import GlowkitError
 from glowkit.geometry.arrays import Floats
 from glowkit.manifests.labels import LabelTable
 from glowkit.models.checkpoints import load_network
-from glowkit.models.config import SegmenterConfig
+from glowkit.models.config import SEGMENTER_FILE, SegmenterConfig
 from glowkit.models.devices import chosen_device
 from glowkit.models.gpu_memory import when_gpu_is_full
 from glowkit.models.pictures import channels_first, channels_last, resampled
 from glowkit.models.sam import SAM_FOLDER, load_sam
-from glowkit.models.segmenter_network import SEGMENTER_FILE, SegmenterHead, SegmenterNetwork
+from glowkit.models.segmenter_network import SegmenterHead, SegmenterNetwork
 
 
 @dataclass(frozen=True)

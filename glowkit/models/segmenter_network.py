@@ -10,7 +10,6 @@ from transformers.models.upernet.modeling_upernet import UperNetConvModule, Uper
 from glowkit.models.config import SegmenterConfig
 from glowkit.models.pictures import standardised
 
-SEGMENTER_FILE = "segmenter.safetensors"
 _NORM_GROUPS = 8
 
 

@@ -11,8 +11,6 @@ from glowkit.models.noise import signal_and_spread, velocity_towards
 from glowkit.models.rotary import rotary_turns
 from glowkit.models.trunk import Trunk
 
-UNET_FILE = "unet.safetensors"
-
 
 @dataclass
 class Conditions:

@@ -12,9 +12,9 @@ from scipy.optimize import minimize_scalar
 from glowkit.geometry.arrays import Floats
 from glowkit.manifests.labels import BACKGROUND, IGNORE
 from glowkit.models.checkpoints import save_tensors
+from glowkit.models.config import SEGMENTER_FILE
 from glowkit.models.pictures import channels_last
 from glowkit.models.segmenter import Segmenter
-from glowkit.models.segmenter_network import SEGMENTER_FILE
 from glowkit.training.labelled_pictures import LabelledPictures
 from glowkit.training.material_examples import squared
 

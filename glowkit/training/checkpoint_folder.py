@@ -6,11 +6,10 @@ from typing import Any, Literal, get_args
 from glowkit.errors import GlowkitError
 from glowkit.manifests import files
 from glowkit.models.autoencoders import PATCH_AUTOENCODER_FILE, VAE_FOLDER
+from glowkit.models.config import SEGMENTER_FILE, UNET_FILE
 from glowkit.models.dino import DINO_FOLDER
 from glowkit.models.sam import SAM_FOLDER
-from glowkit.models.segmenter_network import SEGMENTER_FILE
 from glowkit.models.strength import STRENGTH_FILE
-from glowkit.models.unet import UNET_FILE
 from glowkit.settings import Settings, read_values
 from glowkit.training.workshop import Workshop
 
@@ -39,6 +38,6 @@ def recorded(folder: Path, model: Model) -> dict[str, Any]:
 
 def record(workshop: Workshop, model: Model, settings: Settings) -> None:
     if workshop.is_main:
-        with files.writing(str(workshop.folder / _SETTINGS_FILE.format(model))) as file:
-            file.write(settings.model_dump_json(indent=2).encode())
+        path = workshop.folder / _SETTINGS_FILE.format(model)
+        files.write_bytes(str(path), settings.model_dump_json(indent=2).encode())
     workshop.wait()

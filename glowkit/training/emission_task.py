@@ -7,10 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from glowkit.manifests.dataset import Asset
+from glowkit.models.config import UNET_FILE
 from glowkit.models.noise import TIMESTEP_COUNT, signal_and_spread
 from glowkit.models.painter import Painter
 from glowkit.models.trunk import Layer
-from glowkit.models.unet import UNET_FILE, Conditions
+from glowkit.models.unet import Conditions
 from glowkit.training.assets import Example, Examples, TrainingAssets
 from glowkit.training.latents import CHANNEL_ORDERS, LatentStore
 from glowkit.training.loop import Task, Validation

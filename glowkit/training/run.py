@@ -9,10 +9,9 @@ import torch
 from glowkit.errors import GlowkitError
 from glowkit.manifests.dataset import Dataset, open_dataset
 from glowkit.models.checkpoints import weights_digest
+from glowkit.models.config import SEGMENTER_FILE, UNET_FILE
 from glowkit.models.dino import DINO_FOLDER, Dino
-from glowkit.models.segmenter_network import SEGMENTER_FILE
 from glowkit.models.strength import STRENGTH_FILE
-from glowkit.models.unet import UNET_FILE
 from glowkit.settings import layered
 from glowkit.training.assets import TrainingAssets
 from glowkit.training.calibration import calibrate

@@ -12,11 +12,11 @@ from torchvision.utils import make_grid
 from glowkit.geometry.scores import class_ious, confusion_matrix
 from glowkit.manifests.labels import BACKGROUND, IGNORE, label_colours
 from glowkit.models.checkpoints import save_tensors
-from glowkit.models.config import SegmenterConfig
+from glowkit.models.config import SEGMENTER_FILE, SegmenterConfig
 from glowkit.models.pictures import channels_first
 from glowkit.models.sam import SAM_FOLDER, load_sam, resized_sam, save_sam, untrained_sam
 from glowkit.models.segmenter import Segmenter
-from glowkit.models.segmenter_network import SEGMENTER_FILE, SegmenterHead, SegmenterNetwork
+from glowkit.models.segmenter_network import SegmenterHead, SegmenterNetwork
 from glowkit.training.assets import Example
 from glowkit.training.labelled_pictures import LabelledPictures
 from glowkit.training.loop import Task, Validation

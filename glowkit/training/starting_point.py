@@ -14,12 +14,12 @@ from glowkit.models.autoencoders import (
     load_autoencoder,
 )
 from glowkit.models.checkpoints import read_config
-from glowkit.models.config import Architecture, UNetConfig
+from glowkit.models.config import UNET_FILE, Architecture, UNetConfig
 from glowkit.models.dino import DINO_FOLDER, Dino
 from glowkit.models.paint import find_paint, load_paint_unet, load_paint_vae
 from glowkit.models.painter import Painter
 from glowkit.models.strength import STRENGTH_FILE
-from glowkit.models.unet import UNET_FILE, DualBranchUNet
+from glowkit.models.unet import DualBranchUNet
 from glowkit.training.assets import TrainingAssets
 from glowkit.training.autoencoder_task import AutoencoderTask
 from glowkit.training.loop import fit

@@ -1,0 +1,1 @@
+"""Scores any method's results against a dataset, by the papers' protocols."""

@@ -1,0 +1,144 @@
+"""LPIPS, FID, CLIP-FID and CLIP-I. A metric whose network cannot be had is left unscored."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from huggingface_hub import hf_hub_download
+from safetensors import safe_open
+from torch import Tensor
+from torch.nn.functional import interpolate, normalize
+from torch_fidelity.feature_extractor_inceptionv3 import (
+    URL_INCEPTION_V3,
+    FeatureExtractorInceptionV3,
+)
+from torchmetrics.functional.image import lpips as lpips_module
+from transformers import CLIPVisionModelWithProjection
+from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
+
+from glowkit.errors import GlowkitError
+from glowkit.evaluation.settings import Networks
+from glowkit.geometry.arrays import Flags, Floats
+from glowkit.models.devices import chosen_device
+from glowkit.models.pictures import channels_first
+from glowkit.models.pretrained import fetching, quietly
+
+_METRICS_OF = {
+    "lpips": ("lpips", "object_lpips"),
+    "clip": ("clip_i", "clip_fid"),
+    "inception": ("fid",),
+}
+# It comes as a pickle, so nothing else may be loaded in its place.
+_INCEPTION_SHA256 = "6726825d0af5f729cebd5821db510b11b1cfad8faad88a03f1befd49fb9129b2"
+_TITLES = {"lpips": "LPIPS is", "clip": "CLIP-FID and CLIP-I are", "inception": "FID is"}
+
+
+class Perception:
+    """Remembers the features of all that it compares, for `distances`."""
+
+    def __init__(self, settings: Networks, device: str | None) -> None:
+        self._device = chosen_device(device)
+        self._networks: dict[str, Callable[..., Tensor]] = {}
+        self.unavailable: dict[str, str] = {}  # why, by network
+        loaders = {"lpips": _lpips, "clip": _clip, "inception": _inception}
+        for name, source in settings:
+            try:
+                if not source:
+                    raise GlowkitError(f"networks.{name} is switched off")
+                self._networks[name] = loaders[name](source, self._device)
+            except GlowkitError as error:
+                self.unavailable[name] = str(error)
+        self._features: dict[Hashable, dict[str, list[Floats]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
+
+    @property
+    def unscored(self) -> list[str]:
+        return [metric for name in self.unavailable for metric in _METRICS_OF[name]]
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"{_TITLES[name]} unavailable: {why}." for name, why in self.unavailable.items()]
+
+    @torch.no_grad()
+    def compare(
+        self, group: Hashable, found: Floats, true: Floats, on_object: Flags
+    ) -> dict[str, float]:
+        """Of one asset's (view, height, width, 3) pictures."""
+        scores: dict[str, Any] = {}
+        pairs = channels_first(np.stack([found, true], axis=1)).to(self._device)
+        if lpips := self._networks.get("lpips"):
+            pixels = torch.cat([lpips(*pair[:, None]) for pair in pairs])[:, 0].cpu().numpy()
+            scores |= {"lpips": pixels.mean(), "object_lpips": pixels[on_object].mean()}
+        for name in self._networks.keys() - {"lpips"}:
+            features = self._networks[name](pairs.flatten(0, 1)).unflatten(0, (-1, 2))
+            self._features[group][name].append(features.cpu().numpy())
+            if name == "clip":
+                scores["clip_i"] = normalize(features, dim=2).prod(dim=1).sum(dim=1).mean()
+        return {name: float(value) for name, value in scores.items()}
+
+    def distances(self, group: Hashable) -> dict[str, float]:
+        """Between all the found pictures of a group, and all the true ones."""
+        return {
+            _METRICS_OF[name][-1]: frechet_distance(*np.concatenate(parts).swapaxes(0, 1))
+            for name, parts in self._features[group].items()
+        }
+
+
+def frechet_distance(first: Floats, second: Floats) -> float:
+    """Between Gaussians fitted to two sets of (count, features)."""
+    sets = [each.astype(float) for each in (first, second)]
+    # A covariance is R.T @ R. Unlike a matrix square root, this is exact for few pictures too.
+    centred = ((each - each.mean(axis=0)) / np.sqrt(len(each) - 1) for each in sets)
+    one, other = (np.asarray(np.linalg.qr(each, mode="r")) for each in centred)
+    spread = np.square(one).sum() + np.square(other).sum()
+    shared = np.linalg.norm(one @ other.T, "nuc")
+    return max(float(np.square(sets[0].mean(0) - sets[1].mean(0)).sum() + spread - 2 * shared), 0)
+
+
+def _lpips(name_or_folder: str, device: torch.device) -> Callable[..., Tensor]:
+    with fetching(name_or_folder):
+        file = Path(name_or_folder, "model.safetensors")
+        path = file if file.exists() else hf_hub_download(name_or_folder, file.name)
+        # The public class would download the same VGG as a pickle, and gives no map.
+        network = lpips_module._LPIPS(pretrained=False, net="vgg", spatial=True, pnet_rand=True)
+        # Part of torchmetrics itself, and in too old a format for torch's safe loader.
+        heads = Path(lpips_module.__file__).with_name("lpips_models") / "vgg.pth"
+        network.load_state_dict(torch.load(heads, "cpu", weights_only=False), strict=False)
+        with safe_open(path, "pt") as stored:
+            # Its layers keep torchvision's numbers, as in "slices.1.5.weight".
+            for key, weight in network.net.state_dict().items():
+                weight.copy_(stored.get_tensor(".".join(["features", *key.split(".")[-2:]])))
+    network.to(device)
+    return lambda found, true: network(found, true, normalize=True)
+
+
+def _clip(name_or_folder: str, device: torch.device) -> Callable[..., Tensor]:
+    with fetching(name_or_folder), quietly():
+        model, report = CLIPVisionModelWithProjection.from_pretrained(
+            name_or_folder, output_loading_info=True, dtype=torch.float32
+        )
+        if report["missing_keys"]:  # They would be left random.
+            raise ValueError("it is not a CLIP model")
+    model.to(device)
+    mean, deviation = torch.tensor([OPENAI_CLIP_MEAN, OPENAI_CLIP_STD])[..., None, None].to(device)
+
+    def describe(images: Tensor) -> Tensor:
+        resized = interpolate(images, model.config.image_size, mode="bicubic", antialias=True)
+        return model((resized.clamp(0, 1) - mean) / deviation).image_embeds
+
+    return describe
+
+
+def _inception(_: Any, device: torch.device) -> Callable[..., Tensor]:
+    with fetching("FID's Inception"):
+        path = Path(torch.hub.get_dir(), "checkpoints", Path(URL_INCEPTION_V3).name)
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            torch.hub.download_url_to_file(URL_INCEPTION_V3, str(path), _INCEPTION_SHA256)
+        network = FeatureExtractorInceptionV3("inception", ["2048"], str(path))
+    network.to(device)
+    return lambda images: network((images * 255).round().byte())[0]
