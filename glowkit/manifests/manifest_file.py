@@ -37,7 +37,8 @@ def manifest_batches(folder: str, columns: list[str] | None = None) -> Iterator[
     if files.exists(location := f"{folder}/{MANIFEST_FILE}"):
         with files.parquet(location) as file:
             for group in range(file.num_row_groups):
-                yield from file.read_row_group(group, columns).to_batches()
+                # An Arrow thread that outlives its read aborts a Python that is already exiting.
+                yield from file.read_row_group(group, columns, use_threads=False).to_batches()
 
 
 def read_shard_index(folder: str) -> ShardIndex:
