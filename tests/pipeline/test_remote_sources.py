@@ -91,7 +91,8 @@ def requests_for(hub, name):
 
 def assert_nowhere_in(folder, secret):
     for path in Path(folder).rglob("*.*"):
-        text = pd.read_parquet(path).to_csv() if path.suffix == ".parquet" else path.read_text()
+        is_table = path.suffix == ".parquet"
+        text = pd.read_parquet(path).to_csv() if is_table else path.read_text(errors="replace")
         assert secret not in text, path
 
 
