@@ -22,7 +22,7 @@ CHECKPOINT_NAME := $(if $(filter materials,$(MODEL)),segmenter,emissiongen)
 CHECKPOINT ?= $(if $(filter command line,$(origin OUT)),$(OUT),out/$(CHECKPOINT_NAME)-$(PRESET))
 DEMO_ASSET := out/demo/samples/0002-crate-seed0.glb
 
-.PHONY: install curate submit train demo test lint bench
+.PHONY: install curate submit train demo study test lint bench
 
 install: $(VENV)/.everything
 
@@ -63,6 +63,9 @@ demo: $(VENV)/.curation $(VENV)/.model
 		--preset tiny --set split=all --set steps=400
 	$(BIN)/glowkit materials $(DEMO_ASSET) --checkpoint out/demo/segmenter \
 		--out out/demo/materials.glb
+
+study: $(VENV)/.curation $(VENV)/.model
+	$(BIN)/glowkit study out/study $(if $(SOURCE),--real "$(SOURCE)") $(ARGS)
 
 lint: $(VENV)/.everything
 	$(BIN)/ruff check .
