@@ -9,7 +9,7 @@ import numpy as np
 from glowkit.errors import AssetError, GlowkitError
 from glowkit.formats.gltf_document import malformed_is_unreadable
 from glowkit.formats.gltf_framing import frame_scene
-from glowkit.formats.gltf_looks import Look, emissive_strength
+from glowkit.formats.gltf_looks import Look, emissive_strength, highest_emission_factor
 from glowkit.formats.gltf_scene import Scene
 from glowkit.formats.mesh_file import load_scene
 from glowkit.geometry.arrays import Floats
@@ -51,11 +51,11 @@ class Appearance:
         try:
             with malformed_is_unreadable():
                 colour, emission = Look.base_colour(scene), Look.emission(scene)
-                strength = emissive_strength(scene)
+                strength, factor = emissive_strength(scene), highest_emission_factor(scene)
         except (AssetError, GlowkitError) as error:
             raise GlowkitError(f"cannot use {path}: {getattr(error, 'detail', error)}") from error
         # As in curation, no map is brighter than 1.
-        gain = strength / max(np.clip(strength, *STRENGTHS), strength * emission.peak_light)
+        gain = factor / max(np.clip(strength, *STRENGTHS), factor * emission.peak_light)
         rasters = _best_framed(scene, colour, asset)
         return cls(
             np.stack([_map(raster, colour, 1) for raster in rasters]),

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from glowkit.errors import AssetError
 from glowkit.evaluation.appearance import stacked
 from glowkit.evaluation.cases import bare_mesh, listed_ids, random_for
 from glowkit.evaluation.class_scores import class_scores, label_confusion
@@ -104,6 +105,7 @@ def score_on_assets(
     perception = Perception(Networks(lpips=None, inception=False, clip=clip), device)
     rows: dict[str, list[Row]] = defaultdict(list)
     confusions, examples = [], []
+    notes = [f"{len(ids)} assets. The best constant is fitted to these very assets.", INTERVALS]
     with closing(Relighter(settings.relight, resolution)) as relighter:
         for asset_id in tqdm(ids, "scores", unit="asset", disable=not progress):
             asset = dataset[asset_id]
@@ -120,7 +122,12 @@ def score_on_assets(
             if not not_relit:
                 maps = {METHOD: table.values[label_map - 1]}
                 maps[CONSTANT] = np.full_like(maps[METHOD], median)
-                for method, row in _relit(asset, rebuilt, maps, relighter, perception, settings):
+                try:
+                    relit = _relit(asset, rebuilt, maps, relighter, perception, settings)
+                except AssetError as error:
+                    relit = []
+                    notes.append(f"{asset_id} has no relit scores: {error.detail}.")
+                for method, row in relit:
                     scored[method] |= row
             confusion = label_confusion(_true_labels(asset, true, table), labels, table)
             confusions.append(confusion / max(confusion.sum(), 1))  # Every asset counts alike.
@@ -136,7 +143,6 @@ def score_on_assets(
     summary = pd.DataFrame(
         summarised(tables, metrics) + [{"method": METHOD} | row for row in by_class]
     )
-    notes = [f"{len(ids)} assets. The best constant is fitted to these very assets.", INTERVALS]
     if not_relit:
         notes.append(f"Relit scores are unavailable: {not_relit}.")
     elif "clip" in perception.unavailable:

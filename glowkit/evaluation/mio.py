@@ -20,7 +20,11 @@ from glowkit.training.material_settings import SegmenterSettings
 
 
 def score_on_pictures(
-    segmenter: Segmenter, folder: Path, split: Split, progress: bool
+    segmenter: Segmenter,
+    folder: Path,
+    split: Split,
+    encoding: mio_folder.Encoding | None,
+    progress: bool,
 ) -> Evaluation:
     """Every picture of the split. The network is not told their metaclasses."""
     if segmenter.labels != MIO:
@@ -30,7 +34,7 @@ def score_on_pictures(
     if not pairs:
         raise GlowkitError(f"the {split} split of {folder} is empty: choose another with --split")
     # All of the folder tells its encoding, as in training.
-    pictures = MioPictures(folder, SegmenterSettings(split="all"))
+    pictures = MioPictures(folder, SegmenterSettings(split="all", mio_encoding=encoding))
     rows, confusions, examples, colours = [], [], [], label_colours()
     for pair in tqdm(pairs, "scores", unit="picture", disable=not progress):
         picture, labels = squared(*pictures.read(pair), segmenter.resolution)

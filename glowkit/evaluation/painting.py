@@ -1,21 +1,29 @@
 """Runs an EmissionGen checkpoint on the test list, from the files that any method is given."""
 
+import hashlib
 import json
+import logging
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from tqdm import tqdm
 
-from glowkit.errors import GlowkitError
+from glowkit import __version__
+from glowkit.errors import AssetError, GlowkitError
 from glowkit.evaluation.cases import Case, write_inputs
 from glowkit.evaluation.settings import EvaluationSettings
 from glowkit.formats.asset_file import file_sha256
+from glowkit.formats.gltf_document import GltfDocument, malformed_is_unreadable
+from glowkit.formats.mesh_file import load_scene
 from glowkit.inference.pipeline import TexturePipeline
 from glowkit.inference.settings import TextureSettings
+from glowkit.inference.workpiece import Workpiece
 from glowkit.manifests import files
 from glowkit.manifests.dataset import Dataset
 
-_STAMP_FILE = "made-by.json"
+# In each GLB's record: a digest of all that it was made from.
+_STAMP = "evaluated_from"
 
 
 def paint_cases(
@@ -29,33 +37,44 @@ def paint_cases(
 ) -> None:
     """Into `folder`. What the same weights made there from the same inputs is kept."""
     size = settings.texture_size_for(dataset.settings["render"]["resolution"])
-    weights = {path.name: file_sha256(path) for path in sorted(checkpoint.glob("*.safetensors"))}
-    inputs = {name: dataset.settings[name] for name in ("render", "luminous")}
-    _claim(folder, {"weights": weights, "seed": settings.seed, "texture_size": size} | inputs)
+    weights = [file_sha256(path) for path in sorted(checkpoint.glob("*.safetensors"))]
 
-    def missing(case: Case) -> list[Path]:
-        names = (Path(subfolder, f"{case.asset_id}.glb") for subfolder in case.strengths)
-        return [name for name in names if not (folder / name).exists()]
+    def outdated(case: Case) -> dict[Path, str]:
+        """Each such file's name, and the stamp that it should have."""
+        shown = dataset[case.asset_id].record["render_hash"], case.view, case.light
+        stamps = {}
+        for subfolder, strength in case.strengths.items():
+            inputs = json.dumps([__version__, weights, settings.seed, size, shown, strength])
+            name = Path(subfolder, f"{case.asset_id}.glb")
+            stamps[name] = hashlib.sha256(inputs.encode()).hexdigest()[:16]
+        return {name: it for name, it in stamps.items() if _stamp_of(folder / name) != it}
 
-    if not (cases := list(filter(missing, cases))):
+    if not (work := [(case, stamps) for case in cases if (stamps := outdated(case))]):
         return
     pipeline = TexturePipeline.from_pretrained(checkpoint, device=device)
     # Curation has taken the ground and specks away already.
     texturing = TextureSettings(texture_size=size, whole_scene=True)
-    for case in tqdm(cases, "predictions", unit="asset", disable=not progress):
+    for case, stamps in tqdm(work, "predictions", unit="asset", disable=not progress):
+        for name in stamps:
+            (folder / name).unlink(missing_ok=True)
         with tempfile.TemporaryDirectory() as scratch:
             write_inputs(case, dataset[case.asset_id], Path(scratch))
-            for name in missing(case):
-                mesh = scratch / name
-                textured = pipeline(mesh, mesh.with_suffix(".png"), texturing, seed=settings.seed)
+            try:
+                mesh = load_scene(Path(scratch, f"{case.asset_id}.glb"))
+            except GlowkitError as error:
+                logging.getLogger(__name__).warning("%s will count as missing", error)
+                continue
+            workpiece = Workpiece.prepare(mesh, texturing)
+            for name, stamp in stamps.items():
+                picture = scratch / name.with_suffix(".png")
+                textured = pipeline(workpiece, picture, texturing, seed=settings.seed)
+                textured.record[_STAMP] = stamp
                 files.write_bytes(str(folder / name), textured.glb())
 
 
-def _claim(folder: Path, stamp: dict[str, object]) -> None:
-    path, content = folder / _STAMP_FILE, json.dumps(stamp, indent=2).encode()
-    if path.exists() and path.read_bytes() == content:
-        return
-    if folder.exists() and not path.exists() and any(folder.glob("[!.]*")):
-        raise GlowkitError(f"{folder} holds files that glowkit did not write: choose another --out")
-    files.discard(folder)
-    files.write_bytes(str(path), content)
+def _stamp_of(path: Path) -> str | None:
+    if not path.exists():
+        return None
+    with suppress(AssetError), malformed_is_unreadable():
+        return GltfDocument.read(path).json["materials"][0]["extras"]["glowkit"][_STAMP]
+    raise GlowkitError(f"{path} was not written by `glowkit evaluate`: choose another --out")

@@ -43,7 +43,9 @@ def evaluate(
 
         pipeline = MaterialPipeline.from_pretrained(source, device=device)
         if is_mio_folder(Path(location)):
-            result = score_on_pictures(pipeline.segmenter, Path(location), split, progress)
+            result = score_on_pictures(
+                pipeline.segmenter, Path(location), split, settings.mio_encoding, progress
+            )
         else:
             result = score_on_assets(pipeline, _opened(data), split, settings, device, progress)
     else:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from glowkit.geometry.lights import LightName
+from glowkit.manifests.mio_folder import Encoding
 from glowkit.settings import Settings
 
 Split = Literal["test", "validation", "all"]
@@ -34,6 +35,7 @@ class Relighting(Settings):
 class EvaluationSettings(CaseSettings):
     networks: Networks = Networks()
     relight: Relighting = Relighting()  # for a segmenter
+    mio_encoding: Encoding | None = None  # None: told from the labels
     # Of a checkpoint's maps. None: four times the side of the dataset's views, from 256 to 2048.
     texture_size: int | None = Field(None, ge=64, le=8192)
 

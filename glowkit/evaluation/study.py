@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 import glowkit
+from glowkit.errors import GlowkitError
 from glowkit.evaluation.cases import listed_ids
 from glowkit.evaluation.emission import MEAN_COLOUR, MEAN_STRENGTH, METRICS, NO_EMISSION
 from glowkit.evaluation.results import INTERVALS, METHOD, TABLES_FILE, Evaluation
@@ -17,7 +18,7 @@ from glowkit.manifests import files
 from glowkit.manifests.dataset import open_dataset
 from glowkit.samples import write_samples
 from glowkit.settings import layered
-from glowkit.training.run import train
+from glowkit.training.run import checked_settings, train
 
 FULL = "full"
 # By their folders. The second and third are the paper's two ablations.
@@ -39,7 +40,7 @@ _SHOWN = {
     "strength_rmse": "Strength RMSE ↓",
 }
 _CURATION = {"render": {"resolution": 64, "samples": 16}, "split": {"test": 0.15}}
-_TRAINING = {"batch_size": 16, "examples_at_once": 16, "workers": 4}
+_TRAINING = {"steps": 2500, "recolour": True}
 
 
 def study(
@@ -54,7 +55,13 @@ def study(
     `real` is a source of other assets, which are scored and never trained on.
     """
     settings, folder = settings or StudySettings(), Path(files.absolute(out))
-    curation = layered(_CURATION, settings.curation)
+    if files.is_url(str(out)):
+        raise GlowkitError("a study is written to a local or shared folder, not to a URL")
+    curation, training = (
+        layered(_CURATION, settings.curation),
+        layered(_TRAINING, settings.training),
+    )
+    checked_settings("emission", settings.preset, training)
     tests: dict[str, tuple[Path, Split]] = {"generated": (folder / "dataset", "test")}
     curate = glowkit.curate  # Says now, in one line, if Blender and Ray are not installed.
     write_samples(folder / "samples", settings.count)
@@ -68,10 +75,14 @@ def study(
 
     results: dict[str, dict[str, Evaluation]] = {kind: {} for kind in tests}
     for name, changes in VARIANTS.items():
-        training = layered(layered(_TRAINING, settings.training), changes)
         checkpoint = folder / "checkpoints" / name
         train(
-            "emission", folder / "dataset", checkpoint, settings.preset, training, progress=progress
+            "emission",
+            folder / "dataset",
+            checkpoint,
+            settings.preset,
+            layered(training, changes),
+            progress=progress,
         )
         for kind, (data, split) in tests.items():
             scores = folder / "scores" / kind / name
@@ -94,7 +105,10 @@ def study_tables(results: Mapping[str, Mapping[str, Evaluation]]) -> str:
             for name, each in variants.items()
         ]
         summary = pd.concat([*own, full.summary[trivial]])
-        tables.append(table_of(f"{len(full.scores)} unseen {kind} assets", summary, _SHOWN))
+        unscored = [metric for metric in _SHOWN if full.scores[metric].isna().all()]
+        tables.append(
+            table_of(f"{len(full.scores)} unseen {kind} assets", summary, _SHOWN, unscored)
+        )
         # Asset by asset, which is far more exact than a look at two intervals. An RMSE is no mean.
         paired = [name for name in METRICS if name in full.scores and "rmse" not in name]
         gaps = {

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 from typing import Self
 
@@ -106,8 +107,8 @@ class Look:
 
     @classmethod
     def emission(cls, scene: Scene) -> Self:
-        """sRGB, as a share of the scene's `emissive_strength`."""
-        uses, factors, most = [], [], emissive_strength(scene) or 1
+        """sRGB, as a share of the scene's `highest_emission_factor`."""
+        uses, factors, most = [], [], highest_emission_factor(scene) or 1
         for primitive in scene.primitives:
             material = scene.material_of(primitive)
             factor = [*linear_to_srgb(emission_factor(material) / most), 1]
@@ -133,7 +134,7 @@ class Look:
 
     def light_at(self, faces: Integers, weights: Floats) -> Floats:
         """(count, 3) linear values of an sRGB look. Slower than `at`, and as a renderer's are."""
-        light = interpolate(srgb_to_linear(self.corner_factors[..., :3]), faces, weights)
+        light = interpolate(self._linear_factors, faces, weights)
         for texture, points, uv in self._by_texture(faces, weights):
             light[points] *= srgb_to_linear(texture.blended_at(uv)[:, :3])
         return light
@@ -142,8 +143,12 @@ class Look:
     def peak_light(self) -> float:
         """The most that `light_at` could give in any channel."""
         brightest = np.stack([each.texels.max(axis=0).max(axis=0) for each in self.textures]) / 255
-        levels, factors = brightest[self.face_textures, :3], self.corner_factors[..., :3].max(1)
-        return float((srgb_to_linear(levels) * srgb_to_linear(factors)).max())
+        light = srgb_to_linear(brightest[:, :3])[self.face_textures, None] * self._linear_factors
+        return float(light.max())
+
+    @cached_property
+    def _linear_factors(self) -> Floats:
+        return srgb_to_linear(self.corner_factors[..., :3])
 
     @property
     def is_clear(self) -> ClearHits | None:
@@ -209,6 +214,10 @@ def emission_factor(material: Json) -> Floats:
     """(3,) linear, with the material's strength. Unlit materials do not emit."""
     factor = np.broadcast_to(material.get("emissiveFactor", 0.0), 3) * (not is_unlit(material))
     return np.nan_to_num(factor * _strength(material), posinf=0, neginf=0).clip(0)
+
+
+def highest_emission_factor(scene: Scene) -> float:
+    return max(emission_factor(scene.material_of(each)).max() for each in scene.primitives)
 
 
 def emissive_strength(scene: Scene) -> float:

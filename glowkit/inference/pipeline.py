@@ -64,16 +64,20 @@ class TexturePipeline:
 
     def __call__(
         self,
-        mesh: str | Path | Scene,
+        mesh: str | Path | Scene | Workpiece,
         image: str | Path | Floats,
         settings: TextureSettings | None = None,
         *,
         seed: int = 0,
     ) -> Textured:
-        """`image` is a file, or (height, width, 4) sRGB in [0, 1] with straight alpha."""
+        """`image` is a file, or (height, width, 4) sRGB in [0, 1] with straight alpha.
+
+        An earlier result's `workpiece` stands for its mesh, which is then not unwrapped again.
+        """
         settings = settings or TextureSettings()
         picture = _checked(image) if isinstance(image, np.ndarray) else load_picture(Path(image))
-        scene = mesh if isinstance(mesh, Scene) else load_scene(Path(mesh), settings.limits)
+        if not isinstance(mesh, Scene | Workpiece):
+            mesh = load_scene(Path(mesh), settings.limits)
         if self._materials:
             self._materials.check(settings.materials)
         if settings.compile:
@@ -82,7 +86,7 @@ class TexturePipeline:
         strength = settings.strength
         if strength is None:
             strength = self._painter.estimate_strength(picture)
-        workpiece = Workpiece.prepare(scene, settings)
+        workpiece = Workpiece.prepare(mesh, settings) if isinstance(mesh, Scene) else mesh
         cameras = choose_cameras(workpiece.rasteriser, settings.max_views)
 
         sampling = settings.model_dump(include={"steps", "guidance"}) | {"seed": seed}

@@ -20,7 +20,6 @@ from glowkit.training.references import draw_shots, reference_images
 from glowkit.training.settings import EmissionSettings
 from glowkit.training.validation import paint_and_score
 
-_REFERENCE_COUNT = 2
 # Paint's dropouts, which teach the unguided branch. Reference and multi-view attention:
 _ATTENTIONS_KEPT = {(1, 1): 0.8, (0, 0): 0.1, (0, 1): 0.05, (1, 0): 0.05}
 _DROPOUT = 0.1  # Of the rotary positions, and of each reference's DINO features.
@@ -49,8 +48,8 @@ class EmissionTask(Task):
         signal, spread = signal_and_spread(batch["timestep"])
         noisy = signal * batch["latents"] + spread * batch["noise"]
         velocity = signal * batch["noise"] - spread * batch["latents"]
-        predicted = network(_twice(noisy), _twice(batch["timestep"]), self._conditions(batch))
-        predicted = predicted.float().unflatten(0, (-1, _REFERENCE_COUNT))
+        inputs = map(self._for_each_reference, (noisy, batch["timestep"]))
+        predicted = network(*inputs, self._conditions(batch)).float().unflatten(0, (len(noisy), -1))
         losses = velocity_losses(predicted, velocity, settings.consistency_weight)
         if settings.dice_weight:
             # The two references are drawn alike, so decoding one gives the same loss on average.
@@ -72,17 +71,16 @@ class EmissionTask(Task):
         references = batch["references"].flatten(0, 1)
         dino = self._painter.dino(references, self._settings.dino_resolution)
         return Conditions(
-            _twice(batch["geometry"]),
-            [_twice(level) for level in batch["voxels"]],
+            self._for_each_reference(batch["geometry"]),
+            [self._for_each_reference(level) for level in batch["voxels"]],
             dino * batch["dino_kept"].view(-1, 1, 1),
             self._painter.autoencoder.encode(references),
-            _twice(batch["reference_scale"]),
-            _twice(batch["multiview_scale"]),
+            self._for_each_reference(batch["reference_scale"]),
+            self._for_each_reference(batch["multiview_scale"]),
         )
 
-
-def _twice(tensor: Tensor) -> Tensor:
-    return tensor.repeat_interleave(_REFERENCE_COUNT, dim=0)
+    def _for_each_reference(self, tensor: Tensor) -> Tensor:
+        return tensor.repeat_interleave(self._settings.references.count, dim=0)
 
 
 def _example(
@@ -97,9 +95,9 @@ def _example(
     kept = random.choice(list(_ATTENTIONS_KEPT), p=list(_ATTENTIONS_KEPT.values()))
     if random.random() < _DROPOUT:
         fixed["voxels"] = [torch.zeros_like(level) for level in fixed["voxels"]]
-    dino_kept = random.random(_REFERENCE_COUNT) >= _DROPOUT
+    dino_kept = random.random(settings.references.count) >= _DROPOUT
     # Drawn last, so that an ablation of the references changes nothing else.
-    shots = draw_shots(asset, _REFERENCE_COUNT, settings.references, random)
+    shots = draw_shots(asset, settings.references.count, settings.references, random)
     references = reference_images(asset, shots, settings.resolution, settings.references, random)
     return fixed | {
         "references": references[:, CHANNEL_ORDERS[order]],

@@ -11,7 +11,7 @@ def velocity_losses(predicted: Tensor, velocity: Tensor, consistency: float) -> 
     """`predicted` is (batch, reference, material, ...), and `velocity` (batch, material, ...)."""
     errors = (predicted - velocity[:, None]).square()
     albedo, emission = errors[:, :, 0].mean(), errors[:, :, 1].mean()
-    between = mse_loss(predicted[:, 0], predicted[:, 1])
+    between = mse_loss(predicted[:, 0], predicted[:, -1])
     loss = (1 - consistency) * (albedo + emission) + consistency * between
     return {"loss": loss, "albedo": albedo, "emission": emission, "consistency": between}
 

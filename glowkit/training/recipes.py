@@ -12,6 +12,14 @@ from glowkit.training.settings import Machine
 
 _FREE = {*Machine.model_fields, "examples_at_once", "checkpoint_every", "validate_every"}
 _FREE |= {"guidance", "sampling_steps", "compile"}
+# What a recipe means by leaving a setting out. Stored states are named by their recipes, so a
+# setting that they do not mention must stay out of those that equal them.
+_UNSAID = {
+    "recolour": False,
+    "highlights": False,
+    "references.backgrounds": True,
+    "references.paired": True,
+}
 
 Recipe = dict[str, Any]
 
@@ -28,7 +36,8 @@ def recipe_of(settings: Settings, without: tuple[str, ...] = (), **others: Any) 
 
 def state_file_for(scratch: Path, name: str, recipe: Recipe) -> Path:
     """For a network that is quick to fit again: another recipe starts afresh."""
-    digest = hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:16]
+    said = {key: it for key, it in recipe.items() if key not in _UNSAID or _UNSAID[key] != it}
+    digest = hashlib.sha256(json.dumps(said, sort_keys=True).encode()).hexdigest()[:16]
     return scratch / f"{name}-{digest}.safetensors"
 
 
@@ -42,7 +51,7 @@ def refuse_another_run(state_file: Path, weights_file: Path, recipe: Recipe, ste
     saved = read_config(state_file)
     changes = [
         "other assets" if key == "data" else f"{key}={value}"
-        for key, value in saved["recipe"].items()
+        for key, value in (_UNSAID | saved["recipe"]).items()
         if recipe.get(key, value) != value
     ]
     if changes:

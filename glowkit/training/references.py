@@ -9,7 +9,7 @@ from torch import Tensor
 from glowkit.geometry.arrays import Floats
 from glowkit.geometry.lights import LIGHT_NAMES, LightName
 from glowkit.manifests.dataset import Asset
-from glowkit.models.pictures import framed
+from glowkit.models.pictures import GREY, framed
 from glowkit.training.augmentation import augmented, random_background
 from glowkit.training.settings import References
 
@@ -59,6 +59,6 @@ def reference_images(
     random: np.random.Generator,
 ) -> Tensor:
     """(shot, 3, resolution, resolution), on one background."""
-    background = random_background(resolution, random)
+    background = random_background(resolution, random) if settings.backgrounds else GREY
     cut_outs = (framed(shot.of(asset), resolution) for shot in shots)
     return torch.stack([augmented(cut, background, settings.augment, random) for cut in cut_outs])

@@ -49,7 +49,7 @@ def train(
     folder = checkpoint_folder(out)
     if model == "strength" and not preset and (own := recorded(folder, "emission")):
         settings = layered(EmissionSettings.check(own).for_strength().model_dump(), settings or {})
-    chosen = _settings(model, preset or "small", settings or {})
+    chosen = checked_settings(model, preset or "small", settings or {})
     if isinstance(chosen, SegmenterSettings):
         _train_materials(open_pictures(data, chosen), chosen, Workshop(folder, chosen, progress))
         return folder
@@ -133,7 +133,7 @@ def _train_materials(
         workshop.wait()
 
 
-def _settings(
+def checked_settings(
     model: str, preset: str, changes: Mapping[str, Any]
 ) -> EmissionSettings | StrengthSettings | SegmenterSettings:
     if preset not in PRESETS:

@@ -36,6 +36,12 @@ class References(Settings):
     disentangle: bool = True  # False is the paper's ablation: every reference at strength 1.
     between_strengths: bool = True  # False: only the strengths that curation judged.
     augment: Probability = 0.5  # Of bloom and a warp.
+    backgrounds: bool = True  # False: always the grey that cut-outs are put on in use.
+    paired: bool = True  # False: one reference an example, at half the cost, and no consistency.
+
+    @property
+    def count(self) -> int:
+        return 1 + self.paired
 
 
 class Loss(Settings):

@@ -2,6 +2,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,6 +16,7 @@ from PIL import Image
 import glowkit
 from glowkit.evaluation.appearance import Appearance
 from glowkit.evaluation.cases import BRIGHT, DIM, MAIN, listed_cases
+from glowkit.evaluation.painting import paint_cases
 from glowkit.evaluation.settings import CaseSettings, EvaluationSettings
 from glowkit.formats.glb_writer import encode_glb
 from glowkit.formats.mesh_file import load_scene
@@ -110,15 +112,18 @@ def test_missing_broken_and_turned_predictions_are_counted(truth, sample_dataset
     assert f"Missing, and scored as an empty frame: 1 ({missing.stem})" in notes
 
 
-@pytest.mark.parametrize(("strength", "gain"), [(0.5, 0.25), (2, 0.5), (4, 2 / 3), (50, None)])
+@pytest.mark.parametrize(
+    ("factor", "strength", "gain"),
+    [(0.5, 0.5, 0.25), (0.5, 2, 0.5), (0.5, 4, 2 / 3), (0.5, 50, None), (5, 1, None)],
+)
 def test_strength_outside_the_range_counts_towards_the_map(
-    sample_dataset, tmp_path, strength, gain
+    sample_dataset, tmp_path, factor, strength, gain
 ):
     asset = next(iter(sample_dataset.values()))
     tree = load_scene(Path(asset.record["source_uri"])).tree
     for material in tree["materials"]:
         material["emissiveFactor"] = np.multiply(
-            material.get("emissiveFactor", [0] * 3), 0.5
+            material.get("emissiveFactor", [0] * 3), factor
         ).tolist()
         material["extensions"] = {"KHR_materials_emissive_strength": {"emissiveStrength": strength}}
     (tmp_path / "a.glb").write_bytes(encode_glb(tree))
@@ -169,10 +174,19 @@ def test_a_checkpoint_is_run_once_for_the_same_weights(tiny_checkpoint, sample_d
     assert [path for path, time in made.items() if path.stat().st_mtime_ns != time] == [lost]
     assert run(texture_size=128, glare=False)["albedo_psnr"][0] != first["albedo_psnr"][0]
 
-    (tmp_path / "predictions/made-by.json").unlink()
-    with pytest.raises(glowkit.GlowkitError, match="files that glowkit did not write"):
+    [main] = tmp_path.glob("predictions/*.glb")
+    painted, dataset = main.read_bytes(), sample_dataset
+    settings = EvaluationSettings(texture_size=128, glare=False)
+    [case] = listed_cases(dataset, "all", CaseSettings(count=1, glare=False))
+    other = replace(case, view="top" if case.view == "front" else "front")
+    paint_cases(tiny_checkpoint, dataset, [other], main.parent, settings, None, False)
+    assert main.read_bytes() != painted
+
+    theirs = Path(dataset[case.asset_id].record["source_uri"]).read_bytes()
+    main.write_bytes(theirs)
+    with pytest.raises(glowkit.GlowkitError, match="not written by `glowkit evaluate`"):
         run()
-    assert list(tmp_path.glob("predictions/*.glb"))
+    assert main.read_bytes() == theirs
 
 
 def test_bad_input_gets_one_line(truth, sample_dataset, tmp_path):

@@ -1,10 +1,19 @@
 import json
 
+import pytest
 from evaluation_tools import NO_NETWORKS
 
 import glowkit
 from glowkit.evaluation.settings import StudySettings
 from glowkit.evaluation.study import VARIANTS
+
+
+def test_bad_input_is_refused_before_any_work(tmp_path):
+    with pytest.raises(glowkit.GlowkitError, match="stepz: no such setting"):
+        glowkit.study(tmp_path, settings=StudySettings(training={"stepz": 1}))
+    with pytest.raises(glowkit.GlowkitError, match="not to a URL"):
+        glowkit.study("s3://bucket/study")
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_study_runs_and_resumes(tmp_path):

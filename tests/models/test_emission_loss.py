@@ -1,9 +1,11 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import torch
 from diffusers import DDIMScheduler
 from torch.utils.data import default_collate
-from training_tools import BRIEF
+from training_tools import BRIEF, train_briefly
 
 from glowkit.geometry.glow import SRGB_GLOW_THRESHOLD, emission_dice
 from glowkit.models.noise import SCHEDULE, velocity_towards
@@ -13,6 +15,7 @@ from glowkit.training.assets import TrainingAssets
 from glowkit.training.emission_task import EmissionTask
 from glowkit.training.latents import LatentStore
 from glowkit.training.losses import dice_loss, soft_glow, velocity_losses
+from glowkit.training.maps import read_maps
 from glowkit.training.presets import PRESETS
 from glowkit.training.settings import EmissionSettings, Loss
 
@@ -107,3 +110,23 @@ def test_dice_is_taken_on_the_predicted_clean_latent(task, monkeypatch):
     losses = task.losses(lambda *_: velocity.repeat_interleave(2, dim=0), batch)
     assert losses["albedo"] == losses["emission"] == losses["consistency"] == 0
     torch.testing.assert_close(decoded[0], batch["latents"][0, 1])
+
+
+def test_recolouring_swaps_the_references_and_the_targets_alike(sample_dataset, tmp_path):
+    changes = {"recolour": True}
+    run = train_briefly(sample_dataset, tmp_path, **changes)
+    settings = EmissionSettings.check(layered(PRESETS["tiny"], BRIEF | changes))
+    painter, assets = Painter.from_pretrained(run), TrainingAssets(sample_dataset, settings)
+    store = LatentStore(run / "training/latents", painter.autoencoder, 2, settings)
+    examples, orders = EmissionTask(painter, assets, store, settings).examples, set()
+    channel_numbers = torch.arange(3).view(1, 3, 1, 1)
+    for index in range(8):
+        with patch("glowkit.training.emission_task.reference_images", return_value=channel_numbers):
+            example = examples[index]
+        order = example["references"].ravel().tolist()
+        maps = read_maps(assets.at(index), settings.target_view_names, 32)
+        wanted = painter.autoencoder.encode(maps.targets()[0][:, order])
+        gaps = (wanted - example["latents"][0, 0]).flatten(1).abs().amax(dim=1)
+        assert gaps.min() < 0.01
+        orders.add(tuple(order))
+    assert len(orders) > 2

@@ -1,4 +1,5 @@
 import shutil
+from functools import partial
 from unittest.mock import Mock
 
 import numpy as np
@@ -10,11 +11,14 @@ from safetensors.torch import load_file, save_file
 from training_tools import geometry_of, train_briefly
 
 from glowkit import GlowkitError
-from glowkit.models.config import Usage
+from glowkit.geometry.colour import tone_map
+from glowkit.models.config import StrengthConfig, Usage
 from glowkit.models.noise import signal_and_spread, velocity_towards
 from glowkit.models.paint import find_paint, load_paint_unet
 from glowkit.models.painter import Painter
+from glowkit.models.pictures import channels_first
 from glowkit.models.sampling import sample
+from glowkit.models.strength import StrengthEstimator
 from glowkit.models.unet import Conditions
 
 
@@ -132,3 +136,47 @@ def test_a_bad_checkpoint_gets_one_line(brief_run, tmp_path, damage, message):
     with pytest.raises(GlowkitError, match=message) as raised:
         Painter.from_pretrained(tmp_path / "copy")
     assert "\n" not in str(raised.value)
+
+
+def test_compiled_parts_are_whole_graphs_and_paint_the_same(brief_run, asset, monkeypatch):
+    """Traced only, since writing kernels takes minutes."""
+    graphs, compile_ = [], torch.compile
+
+    def keep(graph, _):
+        graphs.append(graph)
+        return graph
+
+    monkeypatch.setattr(torch, "compile", partial(compile_, backend=keep, fullgraph=True))
+    painter = Painter.from_pretrained(brief_run)
+    inputs = *geometry_of(asset), asset.views["front"].reference()
+    eager = painter.paint(*inputs, steps=2)
+    painter.compile()
+    painter.paint(*inputs, steps=1)
+    count = len(graphs)
+    np.testing.assert_allclose(
+        painter.paint(*inputs, steps=2)["albedo"], eager["albedo"], atol=1e-5
+    )
+    assert len(graphs) == count > 0
+
+
+def test_highlights_tell_the_strength_of_any_hue():
+    random = np.random.default_rng(0)
+
+    def lamps(count):
+        strengths = random.uniform(1, 3, count).astype("f")
+        hues = random.permuted(random.random((count, 3)) * [0, 0.6, 0.3] + [1, 0, 0], axis=1)
+        images = np.repeat(random.choice([0, 0.5, 1], count), 16 * 16 * 3).reshape(-1, 16, 16, 3)
+        images[:, :2, :2] = tone_map(hues * strengths[:, None])[:, None, None]
+        return (torch.zeros(count, 2, 4), channels_first(images)), torch.from_numpy(strengths)
+
+    torch.manual_seed(0)
+    shape = {"dino_width": 4, "resolution": 16, "dino_resolution": 14, "width": 32}
+    estimator = StrengthEstimator(StrengthConfig(**shape, lowest=1, highest=3, highlights=True))
+    optimiser = torch.optim.Adam(estimator.parameters(), 3e-3)
+    for _ in range(300):
+        inputs, strengths = lamps(16)
+        optimiser.zero_grad()
+        (estimator(*inputs) - strengths).square().mean().backward()
+        optimiser.step()
+    inputs, strengths = lamps(200)
+    assert (estimator.estimate(*inputs) - strengths).square().mean().sqrt() < 0.25
