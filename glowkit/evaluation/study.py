@@ -40,7 +40,20 @@ _SHOWN = {
     "strength_rmse": "Strength RMSE ↓",
 }
 _CURATION = {"render": {"resolution": 64, "samples": 16}, "split": {"test": 0.15}}
-_TRAINING = {"steps": 2500, "recolour": True}
+# As many examples as a CPU can give, all but pure noise. At any lower timestep the noisy latent
+# gives the colours away, and a short run never looks at the reference.
+_TRAINING = {
+    "steps": 2500,
+    "batch_size": 4,
+    "examples_at_once": 4,
+    "learning_rate": 1.5e-3,
+    "views": 2,
+    "network": {"widths": (32, 64, 64)},
+    "loss": {"timestep_shift": 100},
+    "sampling_steps": 1,
+    "recolour": True,
+    "references": {"paired": False, "backgrounds": False, "augment": 0},
+}
 
 
 def study(
