@@ -11,12 +11,17 @@ from glowkit.geometry.arrays import Floats
 from glowkit.geometry.axes import Y_UP_TO_Z_UP
 from glowkit.geometry.cameras import Camera, Crop
 from glowkit.rendering.jobs import DeviceChoice
+from glowkit.rendering.layers import GLOW_GROUP
 
 bpy.utils.expose_bundled_modules()
 import OpenImageIO  # noqa: E402
 
 GPU_BACKENDS = ("OPTIX", "CUDA", "HIP", "ONEAPI", "METAL")
-MAP_PASSES = ("emit", "diffuse_color", "glossy_color", "normal", "position", "material_index")
+MAP_PASSES = ("diffuse_color", "glossy_color", "normal", "position", "material_index")
+MOST_BOUNCES = 6
+# Most of the error that denoising leaves is in a few pixels: edges, glints and creases. Those that
+# are noisier than the threshold go on to several times the samples. Cycles looks every 16.
+NOISE_THRESHOLD, NOISY_PIXEL_FACTOR, SAMPLES_PER_CHECK = 0.12, 4, 16
 
 
 class Cycles:
@@ -44,23 +49,26 @@ class Cycles:
 
         cycles = scene.cycles
         cycles.pixel_filter_type = "BOX"
-        cycles.use_adaptive_sampling = False
-        cycles.use_auto_tile = False
-        cycles.use_light_tree = False
+        cycles.use_auto_tile = cycles.use_denoising = False
         # Clamping is not linear, so the layers would no longer add up.
         cycles.sample_clamp_direct = cycles.sample_clamp_indirect = 0
         cycles.caustics_reflective = False
         cycles.diffuse_bounces, cycles.glossy_bounces, cycles.transmission_bounces = 1, 2, 4
-        cycles.transparent_max_bounces = 32
-        cycles.denoiser = "OPENIMAGEDENOISE"
-        cycles.denoising_prefilter = "FAST"
-        cycles.denoising_quality = "BALANCED"
-        cycles.denoising_use_gpu = cycles.device == "GPU"
+        cycles.max_bounces, cycles.transparent_max_bounces = MOST_BOUNCES, 32
         # In map mode every surface is opaque or clear, and the clear ones must not count.
         scene.view_layers[0].pass_alpha_threshold = 0.5
 
-    def prepare_for_light(self, samples: int) -> None:
+    def prepare_for_light(self, samples: int, *, seed: int, several_lamps: bool) -> None:
         self._prepare(samples, maps=False)
+        cycles = self._scene.cycles
+        cycles.seed = seed
+        # The tree picks the lamps that face a surface. With one light it only costs time.
+        cycles.use_light_tree = several_lamps
+        if samples >= SAMPLES_PER_CHECK:
+            cycles.use_adaptive_sampling, cycles.adaptive_threshold = True, NOISE_THRESHOLD
+            # Cycles checks only once the index of a pixel's last sample is above this minimum.
+            cycles.adaptive_min_samples = samples - 2
+            cycles.samples = samples * NOISY_PIXEL_FACTOR
 
     def prepare_for_maps(self) -> None:
         """One ray a pixel, which Cycles sends through the centre."""
@@ -82,12 +90,21 @@ class Cycles:
         return _read_passes(render.filepath)
 
     def _prepare(self, samples: int, *, maps: bool) -> None:
-        cycles = self._scene.cycles
-        cycles.samples = samples
-        cycles.use_denoising = not maps
-        cycles.max_bounces = 0 if maps else 6
+        cycles, layer = self._scene.cycles, self._scene.view_layers[0]
+        cycles.samples, cycles.seed = samples, 0
+        cycles.use_adaptive_sampling = cycles.use_light_tree = False
+        cycles.max_bounces = 0 if maps else MOST_BOUNCES
+        layer.use_pass_emit = True
         for name in MAP_PASSES:
-            setattr(self._scene.view_layers[0], f"use_pass_{name}", maps)
+            setattr(layer, f"use_pass_{name}", maps)
+        layer.cycles.denoising_store_passes = not maps
+        for group in list(layer.lightgroups):
+            layer.lightgroups.remove(group)
+        if not maps:
+            layer.lightgroups.add(name=GLOW_GROUP)
+            for placed in self._scene.objects:
+                if placed.type == "MESH":
+                    placed.lightgroup = GLOW_GROUP
         # With persistent data, Cycles does not notice changes to its own settings.
         self._scene.update_tag()
 

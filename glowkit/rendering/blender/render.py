@@ -18,19 +18,11 @@ def render_asset(job: RenderJob, limits: Limits, scratch: Path) -> None:
     plan = job.plan
     studio = Studio(job, limits, scratch)
     # Light adds linearly, so these layers give every light at every strength.
-    layers = {"glow": studio.radiance(None, strength=1)}
-    for light in plan.lights:
-        layers[light] = studio.radiance(light, strength=0)
+    layers = studio.layers(plan.lights)
     maps = studio.maps() if plan.maps else {}
 
     views = [
-        view_row(
-            view,
-            plan.resolution,
-            crop,
-            {name: images[view] for name, images in layers.items()},
-            maps.get(view),
-        )
+        view_row(view, plan.resolution, crop, layers[view], maps.get(view))
         for view, crop in studio.crops.items()
     ]
     asset = {}

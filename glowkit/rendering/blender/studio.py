@@ -1,27 +1,25 @@
 """A loaded asset on its stage, ready to be rendered under any light, at any strength."""
 
+from collections.abc import Sequence
 from dataclasses import astuple
+from functools import partial
 from pathlib import Path
-
-import numpy as np
-from scipy import ndimage
 
 from glowkit.errors import AssetError
 from glowkit.geometry.arrays import Floats
 from glowkit.geometry.cameras import VIEWS, Crop
-from glowkit.geometry.colour import brightest_channel
 from glowkit.geometry.lights import LightName, random_lights
 from glowkit.manifests.rows import Maps
 from glowkit.rendering.blender.cycles import Cycles
+from glowkit.rendering.blender.denoiser import denoise
 from glowkit.rendering.blender.lighting import LightRig, environment_files
 from glowkit.rendering.blender.loading import load_asset
 from glowkit.rendering.blender.stage import build_stage
 from glowkit.rendering.blender.switches import MaterialSwitches
 from glowkit.rendering.jobs import RenderJob
+from glowkit.rendering.layers import ViewRenders
 from glowkit.rendering.limits import Limits
 from glowkit.rendering.maps import RAYS_PER_SIDE, maps_from_passes
-
-HAZE_WINDOW = 15  # pixels
 
 
 class Studio:
@@ -48,16 +46,36 @@ class Studio:
         self._switches = MaterialSwitches(loaded.materials, peak, loaded.textures)
         self._rig = LightRig(scene, self.lights, environments[self.lights.environment.image])
         self.cycles = Cycles(scene, job.device, job.threads, scratch)
+        self._denoise = partial(denoise, gpu=self.cycles.device != "CPU", threads=job.threads)
+
+    def layers(self, lights: Sequence[LightName]) -> dict[str, dict[str, Floats]]:
+        """By view, then by light or "glow": linear RGBA with premultiplied alpha.
+
+        The paths that gather a light meet the glowing surfaces too, so glow needs no render of
+        its own unless there is no light.
+        """
+        self._switches.set(strength=1)
+        renders = {view: ViewRenders() for view in self.crops}
+        # With one seed, every render would find the same glow, and pooling would gain nothing.
+        for seed, light in enumerate(lights or [None]):
+            self._rig.switch_to(light)
+            self.cycles.prepare_for_light(
+                self._plan.samples, seed=seed, several_lamps=light == "point"
+            )
+            for view, crop in self.crops.items():
+                passes = self.cycles.render(VIEWS[view], self._plan.resolution, crop)
+                renders[view].add(light, passes)
+        return {view: renders.pop(view).layers(self._denoise) for view in self.crops}
 
     def radiance(self, light: LightName | None, strength: float) -> dict[str, Floats]:
         """Linear RGBA with premultiplied alpha, by view."""
-        self._rig.switch_to(light)
-        self._switches.set(strength=strength)
-        self.cycles.prepare_for_light(self._plan.samples)
-        return {
-            view: _without_haze(self.cycles.render(VIEWS[view], self._plan.resolution, crop))
-            for view, crop in self.crops.items()
-        }
+        images = {}
+        for view, layers in self.layers([light] if light else []).items():
+            image = images[view] = layers["glow"]
+            image[..., :3] *= strength
+            if light:
+                image[..., :3] += layers[light][..., :3]
+        return images
 
     def maps(self) -> dict[str, Maps]:
         self._rig.switch_to(None)
@@ -69,10 +87,3 @@ class Studio:
             passes = self.cycles.render(VIEWS[view], self._plan.resolution * RAYS_PER_SIDE, fine)
             maps[view] = maps_from_passes(passes)
         return maps
-
-
-def _without_haze(passes: dict[str, Floats]) -> Floats:
-    """The denoiser invents faint light in a black image. Where no ray found any, there is none."""
-    found = brightest_channel(passes["Noisy Image"]) > 0
-    near_light = ndimage.maximum_filter(found, HAZE_WINDOW)[..., None]
-    return np.where(near_light | [False, False, False, True], passes["Combined"], 0)
