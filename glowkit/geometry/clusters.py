@@ -3,8 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
-from scipy.cluster import hierarchy
 
 from glowkit.geometry.arrays import Floats, Integers
 from glowkit.geometry.mesh import triangle_areas
@@ -41,6 +39,10 @@ def measure_clusters(triangles: Floats) -> Clusters:
 
 
 def _measure(triangles: Floats) -> Clusters:
+    # These take 0.4 s to import, and most processes need only the `Clusters` type.
+    from scipy import ndimage
+    from scipy.cluster import hierarchy
+
     origin = triangles.min(axis=0).min(axis=0)
     extent = triangles.max(axis=0).max(axis=0) - origin
     voxel = max(np.cbrt(extent.prod() / VOXEL_COUNT), extent.max() / MOST_VOXELS_PER_SIDE)

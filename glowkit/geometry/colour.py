@@ -4,11 +4,15 @@ import numpy as np
 
 from glowkit.geometry.arrays import Floats, Integers
 
+SRGB_TOE = 0.0031308
+
 
 def linear_to_srgb(linear: Floats) -> Floats:
     linear = np.clip(linear, 0, 1)
-    curved = np.where(linear <= 0.0031308, linear * 12.92, 1.055 * linear ** (1 / 2.4) - 0.055)
-    return np.minimum(curved, 1)
+    # NumPy vectorises exp and log on more processors than it does powers.
+    curved = 1.055 * np.exp(np.log(np.maximum(linear, SRGB_TOE)) / 2.4) - 0.055
+    # The curve stops falling at the toe, and above that it lies under the straight part.
+    return np.minimum(np.minimum(curved, linear * 12.92), 1)
 
 
 def srgb_to_linear(srgb: Floats) -> Floats:
@@ -26,13 +30,17 @@ def tone_map(radiance: Floats) -> Floats:
     knee = 0.8 - reflectance
     headroom = 1 - knee
 
-    darkest = np.minimum(-brightest_channel(-radiance), 2 * reflectance)[..., None]
-    colour = radiance - (darkest - darkest**2 / (4 * reflectance))
+    # With each channel contiguous, NumPy's inner loops run over pixels and not over three values.
+    colour = np.array(np.moveaxis(radiance, -1, 0), np.result_type(radiance, np.float32), order="C")
+    darkest = np.minimum(colour.min(axis=0), 2 * reflectance)
+    colour -= darkest - darkest**2 / (4 * reflectance)
     # Below the knee this makes `compressed` equal `peak`, so colours pass through unchanged.
-    peak = np.maximum(brightest_channel(colour), knee)[..., None]
+    peak = np.maximum(colour.max(axis=0), knee)
     compressed = 1 - headroom**2 / (peak + headroom - knee)
     saturation = 1 / (desaturation * (peak - compressed) + 1)
-    return linear_to_srgb(compressed * (colour / peak * saturation + 1 - saturation))
+    colour *= compressed * saturation / peak
+    colour += compressed * (1 - saturation)
+    return np.stack(list(linear_to_srgb(colour)), axis=-1)
 
 
 def colour_entropy(levels: Integers) -> float:

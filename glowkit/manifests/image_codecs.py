@@ -5,6 +5,8 @@ import numpy as np
 
 from glowkit.geometry.arrays import Floats, Integers
 
+# JPEG XL's efforts. The quick one decodes three times as fast, for a fifth more bytes.
+SMALL_EFFORT, QUICK_EFFORT = 5, 2
 BRIGHTEST_RADIANCE = 10_000.0
 # Layers are stored as asinh(sqrt(radiance)): a gamma curve in the range that a display shows,
 # and logarithmic above it, where tone mapping looks only at ratios.
@@ -13,11 +15,11 @@ _LAYER_STEP = float(np.arcsinh(np.sqrt(BRIGHTEST_RADIANCE))) / (_LAYER_LEVELS - 
 _RADIANCE_OF_LEVEL = (np.sinh(np.arange(_LAYER_LEVELS) * _LAYER_STEP) ** 2).astype(np.float32)
 
 
-def encode_levels(levels: Integers) -> bytes:
+def encode_levels(levels: Integers, effort: int = SMALL_EFFORT) -> bytes:
     """uint8 or uint16, with up to three channels."""
     return bytes(
         imagecodecs.jpegxl_encode(
-            np.ascontiguousarray(levels), lossless=True, effort=5, numthreads=1
+            np.ascontiguousarray(levels), lossless=True, effort=effort, numthreads=1
         )
     )
 
@@ -26,8 +28,10 @@ def decode_levels(data: bytes) -> Integers:
     return imagecodecs.jpegxl_decode(data, numthreads=1)
 
 
-def encode_map(values: Floats, dtype: type[np.uint8] | type[np.uint16] = np.uint8) -> bytes:
-    return encode_levels(np.rint(np.clip(values, 0, 1) * np.iinfo(dtype).max).astype(dtype))
+def encode_map(
+    values: Floats, dtype: type[np.uint8] | type[np.uint16] = np.uint8, effort: int = SMALL_EFFORT
+) -> bytes:
+    return encode_levels(np.rint(np.clip(values, 0, 1) * np.iinfo(dtype).max).astype(dtype), effort)
 
 
 def decode_map(data: bytes) -> Floats:
@@ -44,5 +48,7 @@ def encode_layer(radiance: Floats, step: float) -> bytes:
     )
 
 
-def decode_layer(data: bytes) -> Floats:
-    return _RADIANCE_OF_LEVEL[imagecodecs.htj2k_decode(data, planar=False)]
+def decode_layer(data: bytes, pixels: Integers) -> Floats:
+    """(count, 3) linear radiance at these flat indices."""
+    levels = imagecodecs.htj2k_decode(data, planar=False).reshape(-1, 3)
+    return _RADIANCE_OF_LEVEL.take(levels.take(pixels, axis=0))

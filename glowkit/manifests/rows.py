@@ -52,7 +52,8 @@ def view_row(
             depth = np.uint16 if map_name == "position" else np.uint8
             row[map_name] = image_codecs.encode_map(getattr(maps, map_name), depth)
         row["material_id"] = image_codecs.encode_levels((maps.material_id + 1).astype(np.uint16))
-    row["alpha"] = image_codecs.encode_map(alpha)
+    # It is small, and every reference needs it.
+    row["alpha"] = image_codecs.encode_map(alpha, effort=image_codecs.QUICK_EFFORT)
     return row | _encode_layers(layers, shown=image_codecs.decode_map(row["alpha"]) > 0)
 
 
@@ -75,7 +76,7 @@ def _encode_layers(layers: Mapping[str, Floats], shown: Flags) -> dict[str, byte
         name: np.clip(layer[..., :3] / np.maximum(layer[..., 3:], 1e-4), 0, None)[nearest]
         for name, layer in layers.items()
     }
-    glow = straight.pop("glow")
+    glow, pixels = straight.pop("glow"), np.flatnonzero(shown)
 
     def smallest(layer: Floats, mixes: list[tuple[float, Floats, Floats]], floor: float) -> bytes:
         """Each mix is the layer's weight, and what it is added to before and after encoding."""
@@ -83,7 +84,7 @@ def _encode_layers(layers: Mapping[str, Floats], shown: Flags) -> dict[str, byte
         step = COARSEST_STEP
         while True:
             data = image_codecs.encode_layer(layer, step)
-            stored = image_codecs.decode_layer(data)[shown]
+            stored = image_codecs.decode_layer(data, pixels)
             worst = min(
                 psnr(tone_map(weight * stored + after), truth)
                 for (weight, _, after), truth in zip(mixes, truths, strict=True)
@@ -95,6 +96,6 @@ def _encode_layers(layers: Mapping[str, Floats], shown: Flags) -> dict[str, byte
 
     dark = np.zeros(3, np.float32)
     encoded = {"glow": smallest(glow, [(s, dark, dark) for s in CHECKED_STRENGTHS[1:]], GLOW_PSNR)}
-    before, after = glow[shown], image_codecs.decode_layer(encoded["glow"])[shown]
+    before, after = glow[shown], image_codecs.decode_layer(encoded["glow"], pixels)
     with_glow = [(1.0, s * before, s * after) for s in CHECKED_STRENGTHS]
     return encoded | {name: smallest(lit, with_glow, LIT_PSNR) for name, lit in straight.items()}

@@ -77,7 +77,7 @@ class View:
         """Linear HDR radiance from one light alone, or from the asset alone ("glow")."""
         if name not in LAYER_NAMES:
             raise ValueError(f"layer must be one of {', '.join(LAYER_NAMES)}, not {name!r}")
-        return self._framed(self._layer(name))
+        return self._scattered(self._layer(name))
 
     def reference(self, light: LightName = "environment", strength: float = 1.0) -> Floats:
         """The asset under `light`, glowing at `strength`: tone-mapped sRGB with straight alpha."""
@@ -86,17 +86,32 @@ class View:
         if not (math.isfinite(strength) and strength >= 0):
             raise ValueError(f"strength must be zero or more, not {strength}")
         colour = tone_map(self._layer(light) + float(strength) * self._layer("glow"))
-        return self._framed(np.dstack([colour, self._alpha]))
+        return self._scattered(np.column_stack([colour, self._alpha.take(self._shown)]))
 
     @cached_property
     def _alpha(self) -> Floats:
         return image_codecs.decode_map(self._row["alpha"])
 
+    @cached_property
+    def _shown(self) -> Integers:
+        """Flat indices into the crop. Layers are kept and composed for these pixels alone."""
+        return np.flatnonzero(self._alpha > 0)
+
+    @cached_property
+    def _shown_in_frame(self) -> Integers:
+        return np.flatnonzero(self._framed(self._alpha > 0))
+
     def _layer(self, name: str) -> Floats:
         if name not in self._layers:
-            radiance = image_codecs.decode_layer(self._row[name])
-            self._layers[name] = radiance * (self._alpha > 0)[..., None]
+            self._layers[name] = image_codecs.decode_layer(self._row[name], self._shown)
         return self._layers[name]
+
+    def _scattered(self, pixels: Floats) -> Floats:
+        image = np.zeros((self.resolution, self.resolution, pixels.shape[1]), pixels.dtype)
+        # Copying each pixel as one item is several times quicker than copying its channels.
+        whole = f"V{image.strides[1]}"
+        image.view(whole).ravel()[self._shown_in_frame] = pixels.view(whole).ravel()
+        return image
 
     def _map(self, name: str) -> Floats:
         return self._framed(image_codecs.decode_map(self._row[name]))
