@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from glowkit.errors import GlowkitError
 from glowkit.geometry.arrays import Floats
@@ -15,7 +14,7 @@ from glowkit.geometry.lights import Lights
 from glowkit.geometry.mesh import Mesh
 from glowkit.manifests import files
 from glowkit.manifests.folder import StoredRender
-from glowkit.manifests.manifest_file import manifest_batches, read_shard_index
+from glowkit.manifests.manifest_file import AcceptedRows, manifest_batches
 from glowkit.manifests.schemas import DESCRIPTION_FILE, FORMAT_VERSION, MANIFEST, MANIFEST_FILE
 from glowkit.manifests.store import locate_renders
 from glowkit.manifests.view import View, views_by_name
@@ -82,22 +81,23 @@ class Asset:
 
 
 class Dataset(Mapping[str, Asset]):
-    """The accepted assets, by `asset_id`. `records` is their manifest rows, as an Arrow table."""
+    """The accepted assets, by `asset_id`."""
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.settings: dict[str, Any] = read_description(folder)["settings"]
         if not files.exists(f"{folder}/{MANIFEST_FILE}"):
             raise GlowkitError(f"{folder} has no manifest yet: run `glowkit curate` to its end")
-        accepted = pc.field("status") == "accepted"
-        self.records = pa.Table.from_batches(
-            (batch.filter(accepted) for batch in manifest_batches(folder)), MANIFEST
-        )
-        self._rows = {id_: row for row, id_ in enumerate(self.records["asset_id"].to_pylist())}
-        self._renders = locate_renders(folder, read_shard_index(folder))
+        self._accepted = AcceptedRows(folder)
+        self._renders = locate_renders(folder, self._accepted.shards)
 
     def __repr__(self) -> str:
         return f"Dataset({self.folder!r}, {len(self)} accepted assets)"
+
+    @cached_property
+    def records(self) -> pa.Table:
+        """The accepted assets' manifest rows."""
+        return self._accepted.table()
 
     @cached_property
     def manifest(self) -> "pd.DataFrame":
@@ -105,16 +105,16 @@ class Dataset(Mapping[str, Asset]):
         return pa.Table.from_batches(manifest_batches(self.folder), MANIFEST).to_pandas()
 
     def __getitem__(self, asset_id: str) -> Asset:
-        if asset_id not in self._rows:
+        if asset_id not in self._accepted.places:
             raise KeyError(f"{asset_id!r} is not an accepted asset of {self.folder}")
-        record = self.records.slice(self._rows[asset_id], 1).to_pylist()[0]
+        record = self._accepted.record(asset_id)
         return Asset(record, self._renders[record["render_hash"]])
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._rows)
+        return iter(self._accepted.places)
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self._accepted.places)
 
 
 def open_dataset(folder: str | Path) -> Dataset:
