@@ -85,3 +85,11 @@ def test_an_unlit_material_does_not_glow(renders):
     spout = (view.material_id == 2) & (view.mask == 1)
     assert np.median(view.emission[spout]) == 0
     assert np.median(view.layer("glow")[spout]) < 0.05
+
+
+def test_glow_is_the_same_with_or_without_lights(renders, bench, tmp_path):
+    view, _ = renders
+    path = _asset({"surface": {"metallicFactor": 0}}).save(tmp_path / "a.glb")
+    alone = bench.render(path, (VIEW,), (), RESOLUTION, SAMPLES).views[VIEW]
+    glowing = ((view.material_id < 2) & (view.mask == 1))[..., None]
+    assert _block_psnr(view, *(each.layer("glow") * glowing for each in (view, alone))) > BLOCK_DB
