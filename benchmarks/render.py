@@ -126,14 +126,15 @@ def compare(asset: Asset, shots: int, one_band_in: int, cache: Path) -> Iterator
     content_hash = asset.record["content_hash"]
     with tempfile.TemporaryDirectory() as scratch:
         renderer = DirectRenderer(asset.record, asset.lights, Path(scratch))
-        for shot in draw_shots(content_hash, shots):
+        # First, since a truth changes the noise of later renders, and the cache must not matter.
+        directs = {shot: renderer.direct(shot) for shot in draw_shots(content_hash, shots)}
+        for shot, (direct, seconds) in directs.items():
             file = truth_file(cache, content_hash, asset.lights, shot, one_band_in)
             if not file.exists():
                 np.save(file, renderer.truth(shot, one_band_in))
             truth = np.load(file)
             if not truth[..., 3].any():
                 continue  # A sheet, seen edge on.
-            direct, seconds = renderer.direct(shot)
             ours = asset.views[shot.view].reference(shot.light, shot.strength)
             yield {
                 "asset": "/".join(Path(asset.record["source_uri"]).parts[-2:])[:40],
