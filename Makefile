@@ -22,7 +22,12 @@ CHECKPOINT_NAME := $(if $(filter materials,$(MODEL)),segmenter,emissiongen)
 CHECKPOINT ?= $(if $(filter command line,$(origin OUT)),$(OUT),out/$(CHECKPOINT_NAME)-$(PRESET))
 DEMO_ASSET := out/demo/samples/0002-crate-seed0.glb
 
-.PHONY: install curate submit train demo study test lint bench
+TEST_SET := $(or $(GLOWKIT_SHARED),../shared)/assets
+ASSETS ?= $(addprefix $(TEST_SET)/,kamdo-drone wall-computer-console porsche-911 \
+	stylized-lightpost arcade-machine-threlte rusty-spaceship turret-transparent)
+BENCH_DATA ?= out/bench/dataset
+
+.PHONY: install curate submit train demo study test lint bench bench-render bench-models bench-rest
 
 install: $(VENV)/.everything
 
@@ -76,11 +81,25 @@ lint: $(VENV)/.everything
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
-bench: $(VENV)/.curation $(VENV)/.model
+bench: bench-render bench-models bench-rest
+
+bench-render: $(VENV)/.curation
+	rm -rf out/bench/dataset
+	$(BIN)/python benchmarks/render.py $(ASSETS) --cache out/bench/truths --out out/bench/dataset
+	$(BIN)/python benchmarks/reading.py out/bench/dataset
+
+# With a GPU, at the paper's size. BENCH_DATA is any dataset at 512 px.
+bench-models: $(VENV)/.model
+	$(BIN)/python benchmarks/sampling.py
+	$(BIN)/python benchmarks/training.py "$(BENCH_DATA)"
+	$(BIN)/python benchmarks/flops.py "$(BENCH_DATA)"
+
+bench-rest: $(VENV)/.curation $(VENV)/.model
 	PYTHONPATH=tests $(BIN)/python benchmarks/triage.py
 	$(BIN)/python benchmarks/worker_memory.py
 	$(BIN)/python benchmarks/texture.py
-	$(BIN)/python benchmarks/screen.py "$(or $(GLOWKIT_SHARED),../shared)/assets/index.csv"
+	$(BIN)/python benchmarks/materials_speed.py
+	$(BIN)/python benchmarks/screen.py "$(TEST_SET)/index.csv"
 
 # uv installs in seconds, and fetches Python 3.11 (the only one that bpy runs on) if it is absent.
 $(UV):

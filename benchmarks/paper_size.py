@@ -18,7 +18,6 @@ from glowkit.training.settings import EmissionSettings
 HAS_GPU = torch.cuda.is_available()
 DEVICE = torch.device("cuda" if HAS_GPU else "cpu")
 # Without a GPU, a fifth of each width and a quarter of the side.
-SHRINK = 1 if HAS_GPU else 5
 _REDUCED = ["resolution=128", "network.widths=64,128,256,256", "network.context_width=256"]
 _REDUCED += ["batch_size=1", "workers=0"]
 
@@ -29,19 +28,20 @@ def chosen_settings(overrides):
     return EmissionSettings.load(None, ["split=all", *([] if HAS_GPU else _REDUCED), *overrides])
 
 
-def random_painter(settings):
+def random_painter(settings, device=DEVICE, is_reduced=not HAS_GPU):
     torch.manual_seed(0)
-    with DEVICE:
+    shrink = 5 if is_reduced else 1
+    with device:
         vae = AutoencoderKL(
             down_block_types=["DownEncoderBlock2D"] * 4,
             up_block_types=["UpDecoderBlock2D"] * 4,
-            block_out_channels=[width // SHRINK for width in (128, 256, 512, 512)],
-            norm_num_groups=32 if HAS_GPU else 1,
+            block_out_channels=[width // shrink for width in (128, 256, 512, 512)],
+            norm_num_groups=1 if is_reduced else 32,
             layers_per_block=2,
         )
         giant = Dinov2Config(
             hidden_size=1536,
-            num_hidden_layers=40 if HAS_GPU else 1,
+            num_hidden_layers=1 if is_reduced else 40,
             num_attention_heads=24,
             use_swiglu_ffn=True,
         )

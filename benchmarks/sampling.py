@@ -20,11 +20,11 @@ from glowkit.models.sampling import sample
 from glowkit.models.unet import Conditions
 
 
-@torch.no_grad()
-def sample_plainly(unet, conditions, steps, guidance, seed):
-    def thrice(tensor):
-        return torch.cat([tensor] * 3)
+def thrice(tensor):
+    return torch.cat([tensor] * 3)
 
+
+def three_branches(unet, conditions):
     dino = conditions.dino
     branches = Conditions(
         thrice(conditions.geometry),
@@ -35,6 +35,12 @@ def sample_plainly(unet, conditions, steps, guidance, seed):
     )
     for context in unet._contexts(branches):
         context.memories = None
+    return branches
+
+
+@torch.no_grad()
+def sample_plainly(unet, conditions, steps, guidance, seed):
+    branches = three_branches(unet, conditions)
     _, views, channels, *size = conditions.geometry.shape
     shape = (1, 2, views, channels // 2, *size)
     latents = torch.randn(shape, generator=torch.Generator().manual_seed(seed)).to(DEVICE)
@@ -48,13 +54,13 @@ def sample_plainly(unet, conditions, steps, guidance, seed):
     return latents
 
 
-def random_conditions(painter, settings):
+def random_conditions(painter, settings, device=DEVICE):
     side, views = settings.resolution, settings.views
     position = torch.rand(views, 3, 8, 8).repeat_interleave(side // 8, 2)
-    position = position.repeat_interleave(side // 8, 3).to(DEVICE)
+    position = position.repeat_interleave(side // 8, 3).to(device)
     voxels = level_voxels(position, position[:, :1], side // 8, len(settings.network.widths))
     geometry, dino, reference = (
-        torch.randn(shape).to(DEVICE, painter.precision)
+        torch.randn(shape).to(device, painter.precision)
         for shape in [(1, views, 8, side // 8, side // 8), (1, 257, 1536), (1, 4, *[side // 8] * 2)]
     )
     return Conditions(geometry, [level[None] for level in voxels], dino, reference)

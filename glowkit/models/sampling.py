@@ -25,9 +25,7 @@ def sample(
     # Drawn on the CPU, so that a seed means the same on every device.
     shape = (batch, MATERIAL_COUNT, views, channels // 2, *size)
     latents = torch.randn(shape, generator=torch.Generator().manual_seed(seed)).to(device)
-    # Paint's third branch cancels out. Equal tokens are attended to as one is, so one will do.
-    no_picture = torch.zeros_like(conditions.dino[:, :1])
-    unguided = replace(conditions, reference=None, dino=no_picture, contexts=[])
+    unguided = without_picture(conditions)  # Paint's third branch cancels out.
 
     scheduler = UniPCMultistepScheduler(**SCHEDULE)
     scheduler.set_timesteps(steps, device)
@@ -39,3 +37,9 @@ def sample(
         latents = scheduler.step(velocity.flatten(0, 2), timestep, latents.flatten(0, 2))[0]
         latents = latents.view(shape)
     return latents
+
+
+def without_picture(conditions: Conditions) -> Conditions:
+    """Equal tokens are attended to as one is, so one will do."""
+    nothing = torch.zeros_like(conditions.dino[:, :1])
+    return replace(conditions, reference=None, dino=nothing, contexts=[])

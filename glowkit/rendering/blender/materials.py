@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import bpy
 import numpy as np
 
+from glowkit.formats.alpha_cells import LEAST_VISIBLE_ALPHA
 from glowkit.formats.outline import SAME_IMAGE_DIFFERENCE, MaterialOutline
 from glowkit.geometry.arrays import Floats
 from glowkit.rendering.blender.shader_graph import (
@@ -16,9 +17,6 @@ from glowkit.rendering.blender.shader_graph import (
     surface_input,
 )
 from glowkit.rendering.blender.textures import Textures, TextureSummary
-
-# A surface at least this opaque is in the maps; one that is never so opaque is invisible.
-LEAST_VISIBLE_ALPHA = 0.05
 
 
 @dataclass(frozen=True)

@@ -67,16 +67,6 @@ class Studio:
                 renders[view].add(light, passes)
         return {view: renders.pop(view).layers(self._denoise) for view in self.crops}
 
-    def radiance(self, light: LightName | None, strength: float) -> dict[str, Floats]:
-        """Linear RGBA with premultiplied alpha, by view."""
-        images = {}
-        for view, layers in self.layers([light] if light else []).items():
-            image = images[view] = layers["glow"]
-            image[..., :3] *= strength
-            if light:
-                image[..., :3] += layers[light][..., :3]
-        return images
-
     def maps(self) -> dict[str, Maps]:
         self._rig.switch_to(None)
         self._switches.set(strength=1, maps=True)

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import bpy
 
+from glowkit.formats.alpha_cells import LEAST_VISIBLE_ALPHA
 from glowkit.rendering.blender.materials import (
-    LEAST_VISIBLE_ALPHA,
     base_colour_input,
     brightest_emission,
     emission_inputs,

@@ -8,6 +8,7 @@ from pathlib import Path
 import bpy
 import numpy as np
 
+from glowkit.formats.alpha_cells import highest_in_cells
 from glowkit.formats.asset_file import TILE_MARK
 from glowkit.geometry.arrays import Floats, Integers
 from glowkit.geometry.colour import linear_to_srgb, srgb_to_linear
@@ -19,7 +20,6 @@ import OpenImageIO  # noqa: E402
 
 THUMBNAIL_SIZE = 64
 SAMPLE_COUNT = 2**16
-ALPHA_CELLS = 256
 NO_IMAGE = "(a texture with no image)"
 
 
@@ -123,12 +123,8 @@ def _summarise(image: bpy.types.Image) -> TextureSummary:
     grid = as_srgb(pixels[np.ix_(rows, columns)])
     # Random texels, because a regular grid can fall in step with a pattern.
     chosen = np.random.default_rng(0).integers(height * width, size=SAMPLE_COUNT)
-    alpha = pixels[::-1, :, 3]
-    for axis, size in ((1, width), (0, height)):
-        cells = min(size, ALPHA_CELLS)
-        alpha = np.maximum.reduceat(alpha, np.arange(cells) * size // cells, axis)
     return TextureSummary(
-        alpha_cells=alpha,
+        alpha_cells=highest_in_cells(pixels[::-1, :, 3]),
         size=(width, height),
         brightest=brightest,
         thumbnail=grid.reshape(THUMBNAIL_SIZE, 8, THUMBNAIL_SIZE, 8, 3).mean(axis=(1, 3)),
