@@ -57,7 +57,8 @@ class PlainTask(EmissionTask):
                 "latents": latents,
             }
         batch |= {name: it.float().unflatten(0, (count, -1)) for name, it in encoded.items()}
-        return super().losses(network, batch | {"latents": batch["latents"].transpose(1, 2)})
+        batch["latents"] = batch["latents"].transpose(1, 2)
+        return super().losses(network, batch)
 
 
 def measure(name, task, settings, workshop, plain=None):
