@@ -40,8 +40,8 @@ _SHOWN = {
     "strength_rmse": "Strength RMSE ↓",
 }
 _CURATION = {"render": {"resolution": 64, "samples": 16}, "split": {"test": 0.15}}
-# As many examples as a CPU can give, all but pure noise. At any lower timestep the noisy latent
-# gives the colours away, and a short run never looks at the reference.
+# As many examples as a CPU can give, nearly all of pure noise. At lower timesteps the noisy latent
+# gives the answer away, and a short run learns little from the mesh.
 _TRAINING = {
     "steps": 2500,
     "batch_size": 4,
