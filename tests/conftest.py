@@ -80,4 +80,7 @@ def s3():
         system = fsspec.filesystem("s3", use_listings_cache=False)
         system.mkdirs("bucket", exist_ok=True)
         yield system
+        # Every server in a process shares one store.
+        if left := system.find("bucket"):
+            system.rm(left)
     server.stop()

@@ -7,13 +7,13 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from safetensors import SafetensorError, safe_open
 from tqdm import tqdm
 
 from glowkit import __version__
 from glowkit.errors import AssetError, GlowkitError
 from glowkit.evaluation.cases import Case, write_inputs
 from glowkit.evaluation.settings import EvaluationSettings
-from glowkit.formats.asset_file import file_sha256
 from glowkit.formats.gltf_document import GltfDocument, malformed_is_unreadable
 from glowkit.formats.mesh_file import load_scene
 from glowkit.inference.pipeline import TexturePipeline
@@ -37,7 +37,7 @@ def paint_cases(
 ) -> None:
     """Into `folder`. What the same weights made there from the same inputs is kept."""
     size = settings.texture_size_for(dataset.settings["render"]["resolution"])
-    weights = [file_sha256(path) for path in sorted(checkpoint.glob("*.safetensors"))]
+    weights = [_digest(path) for path in sorted(checkpoint.glob("*.safetensors"))]
 
     def outdated(case: Case) -> dict[Path, str]:
         """Each such file's name, and the stamp that it should have."""
@@ -70,6 +70,18 @@ def paint_cases(
                 textured = pipeline(workpiece, picture, texturing, seed=settings.seed)
                 textured.record[_STAMP] = stamp
                 files.write_bytes(str(folder / name), textured.glb())
+
+
+def _digest(weights_file: Path) -> str:
+    """safetensors orders its header anew each time that it writes the same weights."""
+    try:
+        with safe_open(weights_file, "np") as stored:
+            digest = hashlib.sha256(json.dumps(stored.metadata(), sort_keys=True).encode())
+    except SafetensorError as error:
+        raise GlowkitError(f"{weights_file} is damaged") from error
+    with weights_file.open("rb") as file:
+        file.seek(8 + int.from_bytes(file.read(8), "little"))
+        return hashlib.file_digest(file, lambda: digest).hexdigest()
 
 
 def _stamp_of(path: Path) -> str | None:

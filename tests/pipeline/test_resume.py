@@ -64,7 +64,7 @@ def test_a_threshold_can_be_changed_and_changed_back_without_work(few, out, undi
 
 
 def test_a_new_luminous_threshold_is_measured_from_the_stored_layers(few, out, undisturbed, calls):
-    dataset = glowkit.curate(few, out, QUICK | {"luminous": {"threshold": 0.1}})
+    dataset = glowkit.curate(few, out, QUICK | {"luminous": {"threshold": 0.4}})
     assert set(calls) == {"measure"}
     for asset_id, asset in dataset.items():
         before = undisturbed[asset_id].record["peak_luminous_ratio"]

@@ -38,9 +38,15 @@ def test_datasets_shows_previews_as_images(varied, load_dataset):
     assert splits.num_rows == {"train": 3, "test": 1}
     row = splits["train"][0]
     assert row["title"] == MARKUP
-    shown = np.asarray(row["image"]) / 255
-    truth = varied[row["asset_id"]].views[row["view"]].reference("environment", row["strength"])
-    assert psnr(shown[..., :3] * shown[..., 3:], truth[..., :3] * truth[..., 3:]) > 28
+
+    def blocks(picture):
+        """Lossy WebP halves the resolution of colour."""
+        return (picture[..., :3] * picture[..., 3:]).reshape(8, 4, 8, 4, 3).mean(axis=(1, 3))
+
+    for row in [*splits["train"], *splits["test"]]:
+        view = varied[row["asset_id"]].views[row["view"]]
+        shown = blocks(np.asarray(row["image"]) / 255)
+        assert psnr(shown, blocks(view.reference("environment", row["strength"]))) > 32
 
 
 @pytest.mark.parametrize("table", ["manifest", "views", "assets"])
