@@ -3,8 +3,8 @@
     python benchmarks/training.py DATASET [--compile] [--set KEY=VALUE]...
 
 The plain step encodes all 26 images of an example, and decodes its target for the segmentation
-loss. Both run DINO, and recompute activations alike. One asset is enough for DATASET: at 512 px
-with a GPU, and at 128 px without.
+loss. Both run DINO. Each way is timed with activations recomputed, as by default, and then kept.
+One asset is enough for DATASET: at 512 px with a GPU, and at 128 px without.
 """
 
 import argparse
@@ -62,6 +62,7 @@ class PlainTask(EmissionTask):
 
 
 def measure(name, task, settings, workshop, plain=None):
+    workshop.accelerator.free_memory()
     trainer, waits = Trainer(task, settings, workshop), []
     indices = example_indices(range(STEPS + 1), trainer.parts, settings.batch_size)
 
@@ -73,20 +74,25 @@ def measure(name, task, settings, workshop, plain=None):
             yield batch
 
     batches = watched(workshop.load(task.examples, batch_sampler=indices))
-    with timed() as first:
-        losses = trainer.step(0, batches)
-    waits.clear()
-    with timed() as taken:
-        for step in range(STEPS):
-            trainer.step(step + 1, batches)
+    try:
+        with timed() as first:
+            losses = trainer.step(0, batches)
+        waits.clear()
+        with timed() as taken:
+            for step in range(STEPS):
+                trainer.step(step + 1, batches)
+    except torch.OutOfMemoryError:
+        print(f"{name:9}does not fit in the GPU's memory", flush=True)
+        return None
+    finally:
+        trainer.optimiser.zero_grad()
+        del trainer
     rate, loss = STEPS * settings.batch_size / taken.seconds, losses["albedo"] + losses["emission"]
     line = f"{name:9}{rate:6.3f} examples a second after a warm-up of {first.seconds:.0f} s"
     line += f"{taken.memory}, first velocity loss {loss:.4f}"
     if HAS_GPU:
         line += f", {sum(waits) / taken.seconds:.1%} spent waiting for data"
     print(line + (f": {rate / plain:.2f}x" if plain else ""), flush=True)
-    del trainer
-    workshop.accelerator.free_memory()
     return rate
 
 
@@ -101,18 +107,23 @@ def main():
     assets = TrainingAssets(glowkit.open_dataset(arguments.dataset), settings)
     painter = random_painter(settings)
     painter.unet.freeze_pretrained_parts()
-    painter.unet.recompute_activations(settings.gradient_checkpointing)
     with tempfile.TemporaryDirectory() as folder:
         workshop = Workshop(Path(folder), settings, progress=False)
         plain_task = PlainTask(painter, assets, MapStore(settings), settings)
-        plain = measure("plain", plain_task, settings, workshop)
         store = LatentStore(workshop.scratch, painter.autoencoder, 4, settings)
         store.fill(assets, (STEPS + 1) * settings.batch_size, painter.autoencoder, workshop)
         task = EmissionTask(painter, assets, store, settings)
-        measure("eager", task, settings, workshop, plain)
-        if arguments.compile:
-            painter.compile()
-            measure("compiled", task, settings, workshop, plain)
+        plain = None
+        for recomputes in (True, False):
+            print(f"gradient_checkpointing={str(recomputes).lower()}", flush=True)
+            painter.recompute_activations(recomputes)
+            with torch.compiler.set_stance("force_eager"):
+                rate = measure("plain", plain_task, settings, workshop, plain)
+                plain = plain or rate
+                measure("eager", task, settings, workshop, plain)
+            if arguments.compile:
+                painter.compile()
+                measure("compiled", task, settings, workshop, plain)
 
 
 if __name__ == "__main__":

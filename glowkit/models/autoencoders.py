@@ -1,6 +1,7 @@
 """Between (count, 3, height, width) images in [0, 1] and latents of about unit variance."""
 
 from abc import ABC, abstractmethod
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,8 @@ PATCH_AUTOENCODER_FILE = "autoencoder.safetensors"
 class Autoencoder(nn.Module, ABC):
     latent_channels: int
     reduction: int  # Pixels along the side of one latent.
+    # In the backward pass of a large decoder: a 512 px image's activations take gigabytes.
+    recomputes = True
 
     @abstractmethod
     def encode(self, images: Tensor) -> Tensor: ...
@@ -59,8 +62,8 @@ class PretrainedAutoencoder(Autoencoder):
             )
 
     def save(self, folder: Path) -> None:
-        with files.staged(folder / VAE_FOLDER) as partial:
-            self.vae.save_pretrained(partial)
+        with files.staged(folder / VAE_FOLDER) as staged:
+            self.vae.save_pretrained(staged)
 
     def compile(self, **options: Any) -> None:
         self.vae.decoder.to(memory_format=torch.channels_last).compile(**options)
@@ -72,9 +75,8 @@ class PretrainedAutoencoder(Autoencoder):
         def decode(latent: Tensor) -> Tensor:
             return self.vae.decode(latent / self.vae.config.scaling_factor).sample / 2 + 0.5
 
-        # A 512 px image's activations take gigabytes, so the backward pass recomputes them.
-        parts = latents.split(1)
-        return torch.cat([checkpoint(decode, part, use_reentrant=False) for part in parts])
+        run = partial(checkpoint, decode, use_reentrant=False) if self.recomputes else decode
+        return torch.cat([run(part) for part in latents.split(1)])
 
 
 class PatchAutoencoder(Autoencoder):

@@ -85,6 +85,10 @@ class Painter:
             self.autoencoder.compile(dynamic=False)
             self.is_compiled = True
 
+    def recompute_activations(self, enabled: bool) -> None:
+        self.unet.recompute_activations(enabled)
+        self.autoencoder.recomputes = enabled
+
     @property
     def resolution(self) -> int:
         return self.unet.config.usage.resolution

@@ -48,7 +48,7 @@ def starting_painter(
     painter.precision = workshop.precision
     unet = painter.unet.float()
     unet.config = unet.config.model_copy(update={"usage": settings.usage})
-    unet.recompute_activations(settings.gradient_checkpointing)
+    painter.recompute_activations(settings.gradient_checkpointing)
     if unet.config.is_from_paint:
         unet.freeze_pretrained_parts()
     for frozen in (painter.autoencoder, painter.dino):
