@@ -47,7 +47,7 @@ def main():
     print(f"A sampling step: {plain:.1f} TFLOP plain, {ours:.1f} ours, {plain / ours:.2f}x")
 
     unet.requires_grad_().freeze_pretrained_parts()
-    unet.recompute_activations(settings.gradient_checkpointing)
+    painter.recompute_activations(settings.gradient_checkpointing)
     given = painter, TrainingAssets(glowkit.open_dataset(sys.argv[1]), settings)
     tasks = [kind(*given, MapStore(settings), settings) for kind in (PlainTask, EmissionTask)]
     # The plain task adds the latents to this batch, which is then as ours would be read.

@@ -48,7 +48,7 @@ _TRAINING = {
     "examples_at_once": 4,
     "learning_rate": 1.5e-3,
     "views": 2,
-    "network": {"widths": (32, 64, 64)},
+    "network": {"widths": (32, 64, 64), "copies_colours": True},
     "loss": {"timestep_shift": 100},
     "sampling_steps": 1,
     "recolour": True,

@@ -20,17 +20,17 @@ class Attention(nn.Module):
         self.out = nn.Linear(width, width)
 
     def memorise(self, context: Tensor) -> Memory:
-        return tuple(_split(part(context), self.head_size) for part in (self.key, self.value))
+        return tuple(split_heads(part(context), self.head_size) for part in (self.key, self.value))
 
     def forward(
         self, tokens: Tensor, memory: Memory | None = None, turns: Tensor | None = None
     ) -> Tensor:
         """Among the tokens themselves, unless `memory` is given."""
-        queries = _split(self.query(tokens), self.head_size)
+        queries = split_heads(self.query(tokens), self.head_size)
         keys, values = memory or self.memorise(tokens)
         if turns is not None:
             queries, keys = rotate(queries, turns), rotate(keys, turns)
-        return self.out(_attend(queries, keys, values))
+        return self.out(attend(queries, keys, values))
 
 
 class SharedAttention(nn.Module):
@@ -45,20 +45,20 @@ class SharedAttention(nn.Module):
         self.outs = nn.ModuleList(nn.Linear(width, width) for _ in range(materials))
 
     def memorise(self, context: Tensor) -> Memory:
-        return tuple(_split(part(context), self.head_size) for part in (self.key, *self.values))
+        return tuple(
+            split_heads(part(context), self.head_size) for part in (self.key, *self.values)
+        )
 
     def forward(self, tokens: Tensor, memory: Memory) -> list[Tensor]:
-        queries = _split(self.query(tokens), self.head_size)
+        queries = split_heads(self.query(tokens), self.head_size)
         keys, *values = memory
         # A call for each, because the fused kernels want values no wider than keys.
-        return [
-            out(_attend(queries, keys, own)) for out, own in zip(self.outs, values, strict=True)
-        ]
+        return [out(attend(queries, keys, own)) for out, own in zip(self.outs, values, strict=True)]
 
 
-def _split(tokens: Tensor, head_size: int) -> Tensor:
+def split_heads(tokens: Tensor, head_size: int) -> Tensor:
     return tokens.unflatten(-1, (-1, head_size)).transpose(1, 2)
 
 
-def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     return scaled_dot_product_attention(queries, keys, values).transpose(1, 2).flatten(2)

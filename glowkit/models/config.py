@@ -35,6 +35,7 @@ class Architecture(Settings):
     # The last layer gives the clean latent, and the velocity follows by formula. A small new
     # network would otherwise spend its training learning to pass the noise through.
     outputs_clean: bool = False
+    copies_colours: bool = False  # The last layer also attends to the reference's own latents.
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
@@ -44,6 +45,8 @@ class Architecture(Settings):
             raise ValueError("every width must be a multiple of norm_groups")
         if any(self.widths[level] % self.head_size for level in (*self.attention_levels, -1)):
             raise ValueError("every width with attention must be a multiple of head_size")
+        if self.copies_colours and not self.outputs_clean:
+            raise ValueError("copies_colours needs outputs_clean")
         return self
 
 

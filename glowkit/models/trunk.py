@@ -68,9 +68,9 @@ class Trunk(nn.Module):
         self.block_count = sum(isinstance(module, Block) for module in self.modules())
 
     def forward(self, images: Tensor, timesteps: Tensor, contexts: Sequence[Any]) -> Tensor:
-        """`contexts` has one item for each block, in the order in which they run."""
+        """What `conv_out` takes. `contexts` has an item for each block, in their order."""
         *_, (images, _) = self._run(images, timesteps, contexts)
-        return self.conv_out(silu(self.conv_norm_out(images)))
+        return silu(self.conv_norm_out(images))
 
     def features(self, images: Tensor, timesteps: Tensor, contexts: Sequence[Any]) -> list[Tensor]:
         """What each block gives beside its images. Nothing after the last block is run."""

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from glowkit.models.blocks import MATERIAL_COUNT, BlockContext, GeneratorBlock, ReferenceBlock
+from glowkit.models.colour_copier import ColourCopier
 from glowkit.models.config import UNetConfig
 from glowkit.models.noise import signal_and_spread, velocity_towards
 from glowkit.models.rotary import rotary_turns
@@ -41,6 +42,7 @@ class DualBranchUNet(nn.Module):
         projected = shape.tokens_per_dino_feature * shape.context_width
         self.dino_projection = nn.Linear(config.dino_width, projected)
         self.dino_norm = nn.LayerNorm(shape.context_width)
+        self.copier = ColourCopier(shape.widths[0], channels) if shape.copies_colours else None
 
     def forward(self, noisy: Tensor, timesteps: Tensor, conditions: Conditions) -> Tensor:
         """The velocity of (batch, material, view, channel, height, width) latents."""
@@ -51,7 +53,12 @@ class DualBranchUNet(nn.Module):
         shown = noisy * signal_and_spread(timesteps)[0] if outputs_clean else noisy
         images = torch.cat([shown, geometry], dim=3).flatten(0, 2)
         by_image = timesteps.repeat_interleave(len(images) // len(timesteps))
-        output = self.generator(images, by_image, contexts).unflatten(0, noisy.shape[:3])
+        features = self.generator(images, by_image, contexts)
+        output = self.generator.conv_out(features).unflatten(0, noisy.shape[:3])
+        if self.copier and conditions.reference is not None:
+            copied = self.copier(features.unflatten(0, noisy.shape[:3]), conditions.reference)
+            scale = conditions.reference_scale
+            output = output + (copied if scale is None else scale.view(-1, 1, 1, 1, 1, 1) * copied)
         return velocity_towards(output, noisy, timesteps) if outputs_clean else output
 
     def freeze_pretrained_parts(self) -> None:

@@ -17,6 +17,7 @@ _FREE |= {"guidance", "sampling_steps", "compile"}
 _UNSAID = {
     "recolour": False,
     "highlights": False,
+    "network.copies_colours": False,
     "references.backgrounds": True,
     "references.paired": True,
 }
