@@ -17,7 +17,7 @@ def materials(
     checkpoint: Annotated[
         Path, typer.Option(metavar="DIR", help="What `glowkit train materials` wrote.")
     ],
-    out: Annotated[Path, typer.Option(metavar="FILE.glb", help="The result.")],
+    out: Annotated[str, typer.Option(metavar="FILE.glb", help="The result.")],
     metaclass: Annotated[
         str | None,
         typer.Option(

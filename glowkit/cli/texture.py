@@ -26,7 +26,7 @@ def texture(
         Path, typer.Option(metavar="DIR", help="What `glowkit train emission` wrote.")
     ],
     out: Annotated[
-        Path, typer.Option(metavar="FILE.glb", help="The result. For a folder of meshes, a folder.")
+        str, typer.Option(metavar="FILE.glb", help="The result. For a folder of meshes, a folder.")
     ],
     image: Annotated[
         Path | None, typer.Argument(metavar="[IMAGE]", help="A PNG, JPEG or WebP picture.")
@@ -47,22 +47,18 @@ def texture(
     """Texture a mesh from one picture, as a GLB that glows."""
     with errors_as_one_line():
         texture_one = glowkit.texture
-        from glowkit.inference.pipeline import texture_folder
+        from glowkit.inference.jobs import find_jobs, texture_jobs
         from glowkit.inference.settings import TextureSettings
 
         settings = TextureSettings.load(config, overrides or ())
-        options: dict[str, Any] = {
-            "paint": paint,
-            "materials": materials,
-            "seed": seed,
-            "device": device,
-        }
+        options: dict[str, Any] = {"paint": paint, "materials": materials, "device": device}
         if image is not None:
-            textured = texture_one(mesh, image, checkpoint, out, settings, **options)
+            textured = texture_one(mesh, image, checkpoint, out, settings, seed=seed, **options)
             typer.echo(_summary(textured, out))
             return
-        done = failed = 0
-        for job, outcome in texture_folder(mesh, checkpoint, out, settings, **options):
+        jobs, done, failed = find_jobs(mesh, out), 0, 0
+        pipeline = glowkit.TexturePipeline.from_pretrained(checkpoint, **options)
+        for job, outcome in texture_jobs(pipeline, jobs, settings, seed):
             if isinstance(outcome, glowkit.GlowkitError):
                 failed += 1
                 typer.echo(f"glowkit: {outcome}", err=True)
@@ -70,9 +66,10 @@ def texture(
                 done += 1
                 typer.echo(_summary(outcome, job.out))
     typer.echo(f"{done} textured, {failed} failed")
+    raise typer.Exit(0 if done else 1)
 
 
-def _summary(textured: "Textured", out: Path) -> str:
+def _summary(textured: "Textured", out: str | Path) -> str:
     workpiece = textured.workpiece
     notes = [
         f"{len(textured.record['views'])} views",

@@ -10,7 +10,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, Self
 
-import numpy as np
 from PIL import Image
 from pydantic import (
     AliasPath,
@@ -26,6 +25,7 @@ from pydantic import (
 from glowkit.curation_stages.verdicts import Rejection
 from glowkit.errors import AssetError
 from glowkit.geometry.clusters import Clusters
+from glowkit.geometry.colour import to_levels
 from glowkit.manifests.view import View
 from glowkit.rendering.jobs import RenderPlan
 from glowkit.settings import Settings
@@ -213,7 +213,7 @@ class VlmScreen:
 
 
 def _data_uri(view: View) -> str:
-    picture = Image.fromarray(np.rint(view.reference("environment") * 255).astype(np.uint8))
+    picture = Image.fromarray(to_levels(view.reference("environment")))
     # Grey shows the outlines of both white and black objects.
     on_grey = Image.alpha_composite(Image.new("RGBA", picture.size, "grey"), picture)
     file = io.BytesIO()

@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from glowkit.errors import AssetError, GlowkitError
-from glowkit.formats.gltf_document import malformed_is_unreadable
+from glowkit.evaluation.cases import CURATED_LIMITS
 from glowkit.formats.gltf_framing import frame_scene
-from glowkit.formats.gltf_looks import Look, emissive_strength, highest_emission_factor
+from glowkit.formats.gltf_looks import Look
+from glowkit.formats.gltf_material_values import emissive_strength, highest_emission_factor
 from glowkit.formats.gltf_scene import Scene
-from glowkit.formats.mesh_file import load_scene
+from glowkit.formats.mesh_file import load_scene, reading_materials
 from glowkit.geometry.arrays import Floats
 from glowkit.geometry.colour import linear_to_srgb
 from glowkit.geometry.scores import overlap
@@ -47,13 +47,10 @@ class Appearance:
     @classmethod
     def of_file(cls, path: Path, asset: Asset) -> Self:
         """The mesh may have been moved, scaled, remeshed or unwrapped, but not turned."""
-        scene = load_scene(path)
-        try:
-            with malformed_is_unreadable():
-                colour, emission = Look.base_colour(scene), Look.emission(scene)
-                strength, factor = emissive_strength(scene), highest_emission_factor(scene)
-        except (AssetError, GlowkitError) as error:
-            raise GlowkitError(f"cannot use {path}: {getattr(error, 'detail', error)}") from error
+        scene = load_scene(path, CURATED_LIMITS)
+        with reading_materials(path):
+            colour, emission = Look.base_colour(scene), Look.emission(scene)
+            strength, factor = emissive_strength(scene), highest_emission_factor(scene)
         # As in curation, no map is brighter than 1.
         gain = factor / max(np.clip(strength, *STRENGTHS), factor * emission.peak_light)
         rasters = _best_framed(scene, colour, asset)

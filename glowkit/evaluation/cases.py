@@ -12,14 +12,17 @@ import trimesh
 
 from glowkit.errors import GlowkitError
 from glowkit.evaluation.settings import CaseSettings, Split
+from glowkit.formats.mesh_file import MeshLimits
 from glowkit.formats.pictures import encode_png
 from glowkit.geometry.lights import LIGHT_NAMES, LightName
-from glowkit.manifests import files
 from glowkit.manifests.dataset import Asset, Dataset, open_dataset
 from glowkit.manifests.new_folder import new_folder
+from glowkit.rendering.limits import Limits
 
 # Subfolders, of the inputs and of the predictions alike.
 MAIN, DIM, BRIGHT = ".", "dim", "bright"
+# Curation accepts larger meshes than texturing does by default, and each of them must be scored.
+CURATED_LIMITS = MeshLimits(triangles=Limits().triangles, file_bytes=Limits().file_bytes)
 
 
 @dataclass(frozen=True)
@@ -48,12 +51,7 @@ def listed_ids(
     """Drawn by content, so that the list is the same wherever the assets were curated from."""
     if split not in get_args(Split):
         raise GlowkitError(f"split must be one of {', '.join(get_args(Split))}, not {split!r}")
-    records = dataset.records
-    if must_glow:
-        records = records.filter(pc.list_value_length(pc.field("valid_strengths")) > 0)
-    if not len(records):
-        wanted = "asset that glows" if must_glow else "asset"
-        raise GlowkitError(f"{dataset.folder} has no accepted {wanted}")
+    records = dataset.usable_records(must_glow)
     if split != "all" and not len(records := records.filter(pc.field("split") == split)):
         raise GlowkitError(
             f"the {split} split of {dataset.folder} is empty: curate more assets, "
@@ -98,10 +96,9 @@ def write_test_set(
 
     Returns the number of assets.
     """
-    folder = new_folder(out)
-    dataset = data if isinstance(data, Dataset) else open_dataset(data)
+    dataset = open_dataset(data)
     cases = listed_cases(dataset, split, settings or CaseSettings())
-    with files.staged(folder) as partial:
+    with new_folder(out) as partial:
         for case in cases:
             write_inputs(case, dataset[case.asset_id], partial)
         # The true strength is what methods must estimate.

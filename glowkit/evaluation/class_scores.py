@@ -3,17 +3,11 @@
 import numpy as np
 
 from glowkit.evaluation.summary import RESAMPLES, Table, figure
-from glowkit.geometry.arrays import Floats, Integers
-from glowkit.geometry.scores import class_ious, confusion_matrix
-from glowkit.manifests.labels import BACKGROUND, IGNORE, LabelTable
+from glowkit.geometry.arrays import Floats
+from glowkit.geometry.scores import class_ious
+from glowkit.manifests.labels import LabelTable
 
 ALL = "all"
-
-
-def label_confusion(true: Integers, found: Integers, table: LabelTable) -> Floats:
-    """Of two label images, over the pixels that both have a class for."""
-    known = (true != BACKGROUND) & (true != IGNORE) & (found != BACKGROUND)
-    return confusion_matrix(true[known] - 1, found[known] - 1, len(table.classes))
 
 
 def class_scores(

@@ -1,13 +1,7 @@
-"""Scores a segmenter on a dataset's assets, through the whole of `glowkit materials`.
+"""Scores a segmenter on a dataset's assets, through the whole of `glowkit materials`."""
 
-Each asset is rebuilt from the dataset, by baking its true views onto its mesh. So no source file
-is needed, and relit pictures differ in metallic and roughness alone.
-"""
-
-import tempfile
 from collections import defaultdict
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,24 +10,22 @@ from tqdm import tqdm
 
 from glowkit.errors import AssetError
 from glowkit.evaluation.appearance import stacked
-from glowkit.evaluation.cases import bare_mesh, listed_ids, random_for
-from glowkit.evaluation.class_scores import class_scores, label_confusion
+from glowkit.evaluation.cases import listed_ids, random_for
+from glowkit.evaluation.class_scores import class_scores
 from glowkit.evaluation.perception import Perception
 from glowkit.evaluation.pixel_scores import likeness
+from glowkit.evaluation.rebuilt import Rebuilt
 from glowkit.evaluation.relighting import Relighter, why_not_relit
 from glowkit.evaluation.results import INTERVALS, METHOD, Evaluation, Example, sheet
 from glowkit.evaluation.settings import EvaluationSettings, Networks, Split
 from glowkit.evaluation.summary import summarised, table_of
 from glowkit.formats.gltf_looks import Look
-from glowkit.formats.mesh_file import load_scene
 from glowkit.geometry.arrays import Floats, Integers
 from glowkit.inference.material_pipeline import MaterialPipeline
 from glowkit.inference.settings import MaterialSettings
-from glowkit.inference.textured import Textured
-from glowkit.inference.workpiece import Workpiece
 from glowkit.manifests.dataset import Asset, Dataset
 from glowkit.manifests.derived_labels import derived_labels
-from glowkit.manifests.labels import LabelTable
+from glowkit.manifests.labels import LabelTable, label_confusion
 
 CONSTANT = "best constant"
 _CHANNELS = ("metallic", "roughness")
@@ -63,31 +55,6 @@ _METACLASSES = {
 Row = dict[str, Any]
 
 
-class _Rebuilt:
-    def __init__(self, asset: Asset, settings: MaterialSettings) -> None:
-        with tempfile.TemporaryDirectory() as scratch:
-            (path := Path(scratch, "bare.glb")).write_bytes(bare_mesh(asset))
-            self.workpiece = workpiece = Workpiece.prepare(load_scene(path), settings)
-        self.rasters, baker = [], workpiece.baker(channels=5)
-        for view in asset.views.values():
-            self.rasters.append(workpiece.rasteriser.view(view.camera, view.resolution))
-            baker.add(self.rasters[-1], np.dstack([view.albedo, view.metallic_roughness]))
-        maps = workpiece.atlas.image(baker.finish().values)
-        self.albedo, self.metallic_roughness = maps[..., :3], maps[..., 3:]
-
-    def label_views(self, labels: Integers) -> Integers:
-        """The class that most of each pixel's rays hit, from a (size, size) label map."""
-        uv, present = self.workpiece.atlas.corner_uv, np.unique(labels)
-        planes = labels[..., None] == present
-        return np.stack(
-            [present[it.textured(uv, planes).argmax(axis=2)] * it.covered for it in self.rasters]
-        )
-
-    def glb(self, metallic_roughness: Floats) -> bytes:
-        black = np.zeros_like(self.albedo)
-        return Textured(self.workpiece, black, self.albedo, black, metallic_roughness, 1, {}).glb()
-
-
 def score_on_assets(
     pipeline: MaterialPipeline,
     dataset: Dataset,
@@ -109,7 +76,7 @@ def score_on_assets(
     with closing(Relighter(settings.relight, resolution)) as relighter:
         for asset_id in tqdm(ids, "scores", unit="asset", disable=not progress):
             asset = dataset[asset_id]
-            rebuilt, true = _Rebuilt(asset, voting), stacked(asset, "metallic_roughness")
+            rebuilt, true = Rebuilt(asset, voting), stacked(asset, "metallic_roughness")
             colour = Look.of_map(rebuilt.workpiece.atlas.corner_uv, rebuilt.albedo)
             classes, _ = pipeline.classify(rebuilt.workpiece, colour, voting, settings.seed)
             label_map = rebuilt.workpiece.atlas.image(classes + 1)
@@ -183,7 +150,7 @@ def _errors(true: Floats, for_mae: Floats, for_rmse: Floats) -> Row:
 
 def _relit(
     asset: Asset,
-    rebuilt: _Rebuilt,
+    rebuilt: Rebuilt,
     maps: dict[str, Floats],
     relighter: Relighter,
     perception: Perception,

@@ -7,11 +7,11 @@ import pandas as pd
 from tqdm import tqdm
 
 from glowkit.errors import GlowkitError
-from glowkit.evaluation.class_scores import class_scores, label_confusion
+from glowkit.evaluation.class_scores import class_scores
 from glowkit.evaluation.results import INTERVALS, METHOD, Evaluation, Example, sheet
 from glowkit.evaluation.settings import Split
 from glowkit.manifests import mio_folder
-from glowkit.manifests.labels import BACKGROUND, MIO, label_colours
+from glowkit.manifests.labels import BACKGROUND, MIO, label_colours, label_confusion
 from glowkit.models.pictures import channels_last
 from glowkit.models.segmenter import Segmenter
 from glowkit.training.labelled_pictures import MioPictures

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from glowkit import __version__
 from glowkit.errors import AssetError, GlowkitError
-from glowkit.evaluation.cases import Case, write_inputs
+from glowkit.evaluation.cases import CURATED_LIMITS, Case, write_inputs
 from glowkit.evaluation.settings import EvaluationSettings
 from glowkit.formats.gltf_document import GltfDocument, malformed_is_unreadable
 from glowkit.formats.mesh_file import load_scene
@@ -60,7 +60,7 @@ def paint_cases(
         with tempfile.TemporaryDirectory() as scratch:
             write_inputs(case, dataset[case.asset_id], Path(scratch))
             try:
-                mesh = load_scene(Path(scratch, f"{case.asset_id}.glb"))
+                mesh = load_scene(Path(scratch, f"{case.asset_id}.glb"), CURATED_LIMITS)
             except GlowkitError as error:
                 logging.getLogger(__name__).warning("%s will count as missing", error)
                 continue

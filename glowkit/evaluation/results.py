@@ -1,6 +1,5 @@
 """What an evaluation found, and the files that it is saved as."""
 
-import io
 import json
 from base64 import b64encode
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ import pandas as pd
 
 from glowkit import pages
 from glowkit.evaluation.summary import RESAMPLES, Table
-from glowkit.formats.pictures import to_image
+from glowkit.formats.pictures import encode_jpeg, to_image
 from glowkit.geometry.arrays import Floats
 from glowkit.manifests import files
 
@@ -73,6 +72,5 @@ def sheet(rows: list[list[Floats]]) -> str:
     """Of square (side, side, 3) pictures."""
     size = _TILE_SIDE, _TILE_SIDE
     tiles = [[np.asarray(to_image(each).resize(size)) for each in row] for row in rows]
-    stream = io.BytesIO()
-    to_image(np.vstack([np.hstack(row) for row in tiles]) / 255).save(stream, "JPEG", quality=90)
-    return b64encode(stream.getvalue()).decode()
+    whole = to_image(np.vstack([np.hstack(row) for row in tiles]) / 255)
+    return b64encode(encode_jpeg(whole)).decode()

@@ -27,11 +27,9 @@ def evaluate(
 ) -> Evaluation:
     """Scores a folder of `<asset_id>.glb`, or a checkpoint, and writes the results into `out`."""
     settings = settings or EvaluationSettings()
-    source, folder = Path(files.absolute(predictions)), Path(files.absolute(out))
+    source, folder = Path(files.absolute(predictions)), files.local_output(out, "an evaluation")
     if not source.is_dir():
         raise GlowkitError(f"{predictions} is not a folder of predictions, or a checkpoint")
-    if files.is_url(str(out)):
-        raise GlowkitError("results are written to a local or shared folder, not to a URL")
     folder.mkdir(parents=True, exist_ok=True)  # Refused now, and not after hours.
     location = data.folder if isinstance(data, Dataset) else files.absolute(data)
     is_emissiongen = (source / UNET_FILE).exists()
@@ -47,9 +45,11 @@ def evaluate(
                 pipeline.segmenter, Path(location), split, settings.mio_encoding, progress
             )
         else:
-            result = score_on_assets(pipeline, _opened(data), split, settings, device, progress)
+            result = score_on_assets(
+                pipeline, open_dataset(data), split, settings, device, progress
+            )
     else:
-        dataset, painted = _opened(data), source
+        dataset, painted = open_dataset(data), source
         cases = listed_cases(dataset, split, settings)
         if is_emissiongen:
             painted = folder / "predictions"
@@ -69,7 +69,3 @@ def evaluate(
     scored = {"predictions": str(source), "data": location, "split": split}
     result.save(folder, scored | {"settings": settings.model_dump(mode="json")})
     return result
-
-
-def _opened(data: Dataset | str | Path) -> Dataset:
-    return data if isinstance(data, Dataset) else open_dataset(data)

@@ -20,11 +20,11 @@ class CaseSettings(Settings):
 
 
 class Networks(Settings):
-    """Of the perceptual metrics. None, or false, leaves one out."""
+    """Of the perceptual metrics. One with no name is left out."""
 
     lpips: str | None = "timm/vgg16.tv_in1k"  # torchvision's VGG-16, as safetensors
     clip: str | None = "openai/clip-vit-base-patch32"
-    inception: bool = True  # FID's own, from torch-fidelity
+    inception: bool = True  # FID's own, from torch-fidelity, which has no name to give
 
 
 class Relighting(Settings):

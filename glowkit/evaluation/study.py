@@ -7,7 +7,6 @@ from typing import Any
 import pandas as pd
 
 import glowkit
-from glowkit.errors import GlowkitError
 from glowkit.evaluation.cases import listed_ids
 from glowkit.evaluation.emission import MEAN_COLOUR, MEAN_STRENGTH, METRICS, NO_EMISSION
 from glowkit.evaluation.results import INTERVALS, METHOD, TABLES_FILE, Evaluation
@@ -67,9 +66,7 @@ def study(
 
     `real` is a source of other assets, which are scored and never trained on.
     """
-    settings, folder = settings or StudySettings(), Path(files.absolute(out))
-    if files.is_url(str(out)):
-        raise GlowkitError("a study is written to a local or shared folder, not to a URL")
+    settings, folder = settings or StudySettings(), files.local_output(out, "a study")
     curation, training = (
         layered(_CURATION, settings.curation),
         layered(_TRAINING, settings.training),

@@ -13,9 +13,8 @@ from glowkit.formats.alpha_cells import (
     sees_only_clear_cells,
 )
 from glowkit.formats.gltf_document import Json, extension, malformed_is_unreadable
-from glowkit.formats.gltf_looks import (
-    REPEAT,
-    Texture,
+from glowkit.formats.gltf_looks import REPEAT, Texture
+from glowkit.formats.gltf_material_values import (
     emission_factor,
     least_alpha,
     metallic_surface,

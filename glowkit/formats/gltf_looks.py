@@ -9,16 +9,20 @@ from typing import Self
 import numpy as np
 
 from glowkit.errors import GlowkitError
-from glowkit.formats.alpha_cells import LEAST_VISIBLE_ALPHA
 from glowkit.formats.gltf_document import Json, extension
-from glowkit.formats.gltf_outline import is_unlit
+from glowkit.formats.gltf_material_values import (
+    emission_factor,
+    highest_emission_factor,
+    least_alpha,
+    metallic_surface,
+    uv_set,
+)
 from glowkit.formats.gltf_scene import Scene, transformed_uv
 from glowkit.formats.pictures import LONGEST_SIDE, decode_texture
 from glowkit.geometry.arrays import Flags, Floats, Integers
-from glowkit.geometry.colour import linear_to_srgb, srgb_to_linear
+from glowkit.geometry.colour import linear_to_srgb, srgb_to_linear, to_levels
 from glowkit.geometry.surface import ClearHits, interpolate
 
-SPECULAR_GLOSSINESS = "KHR_materials_pbrSpecularGlossiness"
 REPEAT, _MIRRORED_REPEAT = 10497, 33648
 _NEAREST = 9728
 _WHITE = np.full((1, 1, 4), 255, np.uint8)
@@ -119,7 +123,7 @@ class Look:
     @classmethod
     def of_map(cls, corner_uv: Floats, image: Floats) -> Self:
         """One opaque (height, width, 3) map over the whole surface."""
-        texels = np.pad(np.rint(image.clip(0, 1) * 255), [(0, 0), (0, 0), (0, 1)], "constant")
+        texels = np.pad(to_levels(image), [(0, 0), (0, 0), (0, 1)], "constant")
         texels[..., 3] = 255
         count = len(corner_uv)
         ones = np.ones((count, 3, 4), np.float32)
@@ -198,48 +202,6 @@ class Look:
             uv.append(np.nan_to_num(transformed_uv(stored, use or {}), posinf=0, neginf=0))
         corners = (np.concatenate(it).astype(np.float32)[scene.mesh.faces] for it in (uv, factors))
         return cls(textures, np.concatenate(face_textures), *corners)
-
-
-def metallic_surface(material: Json) -> Json:
-    """Its `pbrMetallicRoughness`, or what comes nearest if it is of the older, specular kind."""
-    if SPECULAR_GLOSSINESS not in material.get("extensions", {}):
-        return material.get("pbrMetallicRoughness", {})
-    old = extension(material, SPECULAR_GLOSSINESS)
-    renamed = {"diffuseFactor": "baseColorFactor", "diffuseTexture": "baseColorTexture"}
-    surface = {new: old[name] for name, new in renamed.items() if name in old}
-    return surface | {"metallicFactor": 0, "roughnessFactor": 1 - old.get("glossinessFactor", 1)}
-
-
-def emission_factor(material: Json) -> Floats:
-    """(3,) linear, with the material's strength. Unlit materials do not emit."""
-    factor = np.broadcast_to(material.get("emissiveFactor", 0.0), 3) * (not is_unlit(material))
-    return np.nan_to_num(factor * _strength(material), posinf=0, neginf=0).clip(0)
-
-
-def highest_emission_factor(scene: Scene) -> float:
-    return max(emission_factor(scene.material_of(each)).max() for each in scene.primitives)
-
-
-def emissive_strength(scene: Scene) -> float:
-    """The highest among the materials that emit, or else among all."""
-    materials = [scene.material_of(primitive) for primitive in scene.primitives]
-    emitting = [material for material in materials if emission_factor(material).any()]
-    return max(map(_strength, emitting or materials))
-
-
-def _strength(material: Json) -> float:
-    stored = extension(material, "KHR_materials_emissive_strength").get("emissiveStrength", 1)
-    return max(float(np.nan_to_num(stored, posinf=0)), 0)
-
-
-def least_alpha(material: Json) -> float:
-    """The material is solid in the dataset's maps from this alpha up."""
-    by_mode = {"MASK": material.get("alphaCutoff", 0.5), "BLEND": LEAST_VISIBLE_ALPHA}
-    return float(by_mode.get(material.get("alphaMode", "OPAQUE"), 0))
-
-
-def uv_set(use: Json) -> int:
-    return (use | extension(use, "KHR_texture_transform")).get("texCoord", 0)
 
 
 def _wrapped(places: Floats, side: int, mode: int) -> Integers:

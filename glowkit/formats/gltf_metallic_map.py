@@ -5,7 +5,7 @@ from itertools import count
 import numpy as np
 
 from glowkit.formats.gltf_document import Json, append
-from glowkit.formats.gltf_looks import SPECULAR_GLOSSINESS, metallic_surface, uv_set
+from glowkit.formats.gltf_material_values import SPECULAR_GLOSSINESS, metallic_surface, uv_set
 from glowkit.formats.gltf_materials import add_texture
 from glowkit.formats.gltf_pruning import texture_slots
 from glowkit.formats.gltf_scene import Scene

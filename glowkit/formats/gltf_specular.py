@@ -5,7 +5,8 @@ import json
 import numpy as np
 
 from glowkit.formats.gltf_document import Json, append, extension
-from glowkit.formats.gltf_looks import SPECULAR_GLOSSINESS, Texture, uv_set
+from glowkit.formats.gltf_looks import Texture
+from glowkit.formats.gltf_material_values import SPECULAR_GLOSSINESS, uv_set
 from glowkit.formats.gltf_scene import Scene
 from glowkit.formats.gltf_tree import copied
 from glowkit.formats.pictures import encode_levels, resized

@@ -1,5 +1,7 @@
 """Open a GLB, glTF, OBJ, PLY or STL file as a scene, without Blender."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +60,17 @@ def load_scene(path: Path, limits: MeshLimits | None = None, side_materials: boo
     except OSError as error:
         raise GlowkitError(f"cannot read the mesh {path}: {error.strerror}") from error
     return scene
+
+
+@contextmanager
+def reading_materials(path: Path) -> Iterator[None]:
+    """Their faults come to light after `load_scene`, and are told as its own are."""
+    try:
+        with malformed_is_unreadable():
+            yield
+    except (AssetError, GlowkitError) as error:
+        cause = getattr(error, "detail", error)
+        raise GlowkitError(f"cannot use the mesh {path}: {cause}") from error
 
 
 def _read_gltf(asset: AssetFile, limits: MeshLimits) -> Json:

@@ -72,6 +72,12 @@ def to_image(values: Floats) -> Image.Image:
     return Image.fromarray((np.clip(values, 0, 1) * 255 + 0.5).astype(np.uint8))
 
 
+def encode_jpeg(image: Image.Image) -> bytes:
+    stream = io.BytesIO()
+    image.save(stream, "JPEG", quality=90)
+    return stream.getvalue()
+
+
 def encode_png(values: Floats) -> bytes:
     return encode_levels(np.asarray(to_image(values)))
 

@@ -19,6 +19,11 @@ def srgb_to_linear(srgb: Floats) -> Floats:
     return np.where(srgb <= 0.04045, srgb / 12.92, ((srgb + 0.055) / 1.055) ** 2.4)
 
 
+def to_levels(values: Floats, dtype: type[np.uint8] | type[np.uint16] = np.uint8) -> Integers:
+    """From [0, 1]."""
+    return np.rint(np.clip(values, 0, 1) * np.iinfo(dtype).max).astype(dtype, order="C")
+
+
 def brightest_channel(colours: Floats) -> Floats:
     """(..., 3) to (...). Several times quicker than a reduction over so short an axis."""
     return np.maximum(np.maximum(colours[..., 0], colours[..., 1]), colours[..., 2])

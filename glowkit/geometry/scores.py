@@ -5,12 +5,10 @@ import numpy as np
 from glowkit.geometry.arrays import Flags, Floats, Integers
 
 
-def confusion_matrix(
-    true: Integers, found: Integers, count: int, weights: Floats | None = None
-) -> Floats:
+def confusion_matrix(true: Integers, found: Integers, count: int) -> Floats:
     """(true class, found class) totals, for classes from 0 to `count` - 1."""
     cells = true.astype(np.intp) * count + found
-    return np.bincount(cells, weights, count**2).reshape(count, count).astype(float)
+    return np.bincount(cells, minlength=count**2).reshape(count, count).astype(float)
 
 
 def class_ious(confusion: Floats) -> Floats:

@@ -1,12 +1,18 @@
-"""Find the jobs in a folder: each mesh, with the picture of the same name beside it."""
+"""Textures a folder of jobs: each mesh, from the picture of the same name beside it."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from glowkit.errors import GlowkitError
 from glowkit.formats.mesh_file import MESH_SUFFIXES
 from glowkit.formats.pictures import PICTURE_SUFFIXES
+from glowkit.inference.outputs import checked_output
+from glowkit.inference.pipeline import TexturePipeline
+from glowkit.inference.settings import TextureSettings
+from glowkit.inference.textured import SIDE_FILES, Textured
+from glowkit.manifests import files
 
 
 @dataclass(frozen=True)
@@ -24,8 +30,25 @@ class Job:
         return self.meshes[0], self.pictures[0]
 
 
-def find_jobs(folder: Path, out: Path) -> list[Job]:
+def texture_jobs(
+    pipeline: TexturePipeline, jobs: Sequence[Job], settings: TextureSettings, seed: int
+) -> Iterator[tuple[Job, Textured | GlowkitError]]:
+    """Saves each job in turn. One that cannot be done gives its error, and the rest go on."""
+    for job in jobs:
+        outcome: Textured | GlowkitError
+        try:
+            inputs = job.inputs()
+            checked_output(job.out, SIDE_FILES.values(), *inputs)
+            outcome = pipeline(*inputs, settings, seed=seed)
+            outcome.save(job.out)
+        except GlowkitError as error:
+            outcome = error
+        yield job, outcome
+
+
+def find_jobs(folder: Path, out: str | Path) -> list[Job]:
     """At any depth. `out` repeats the folder's layout, and is not searched."""
+    out = files.local_output(out, "a GLB")
     if not folder.is_dir():
         raise GlowkitError(f"{folder} is not a folder of jobs; a single mesh needs its picture too")
     if out.suffix.lower() == ".glb" or out.is_file():
@@ -34,10 +57,12 @@ def find_jobs(folder: Path, out: Path) -> list[Job]:
         raise GlowkitError(f"the outputs would replace the meshes in {folder}: name another folder")
     out_is_inside = out.resolve().is_relative_to(folder.resolve())
     meshes, pictures = defaultdict(list), defaultdict(list)
-    for path in sorted(folder.rglob("[!.]*")):
+    for path in sorted(folder.rglob("*")):
         if path.is_dir() or (out_is_inside and path.resolve().is_relative_to(out.resolve())):
             continue
         name = path.relative_to(folder).with_suffix(".glb")
+        if any(part.startswith(".") for part in name.parts):
+            continue
         if path.suffix.lower() in MESH_SUFFIXES:
             meshes[name].append(path)
         elif path.suffix.lower() in PICTURE_SUFFIXES:

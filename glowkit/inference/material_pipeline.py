@@ -3,15 +3,14 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from glowkit.errors import AssetError, GlowkitError
-from glowkit.formats.gltf_document import malformed_is_unreadable
+from glowkit.errors import GlowkitError
 from glowkit.formats.gltf_looks import Look
 from glowkit.formats.gltf_scene import Scene
 from glowkit.formats.gltf_specular import convert_specular_materials
-from glowkit.formats.mesh_file import load_scene
+from glowkit.formats.mesh_file import load_scene, reading_materials
 from glowkit.geometry.arrays import Flags, Integers
 from glowkit.inference.material_views import view_picture, voting_views
-from glowkit.inference.outputs import check_output
+from glowkit.inference.outputs import checked_output
 from glowkit.inference.segmented import SIDE_FILES, Segmented
 from glowkit.inference.settings import MaterialSettings, VotingSettings
 from glowkit.inference.voting import Ballot
@@ -69,7 +68,7 @@ class MaterialPipeline:
         if colour.is_clear and not seen.any():
             raise GlowkitError(f"cannot use the mesh {scene.sources[0]}: it is wholly transparent")
         record = {"seed": seed, "settings": settings.model_dump()}
-        return Segmented(workpiece, colour, before, self.segmenter.labels, classes, seen, record)
+        return Segmented(workpiece, colour, before, self.segmenter.labels, classes, record)
 
 
 def materials(
@@ -83,7 +82,7 @@ def materials(
 ) -> Segmented:
     """Writes the GLB `out`, with its maps and a sheet. Inputs are checked before models load."""
     settings = settings or MaterialSettings()
-    check_output(Path(out), SIDE_FILES.values(), Path(asset))
+    checked_output(out, SIDE_FILES.values(), Path(asset))
     loaded = _load(Path(asset), settings)
     pipeline = MaterialPipeline.from_pretrained(checkpoint, device=device)
     segmented = pipeline._segment(*loaded, settings, seed)
@@ -94,10 +93,6 @@ def materials(
 def _load(path: Path, settings: MaterialSettings) -> tuple[Scene, Look, Look]:
     """With its colour, and the metallic and roughness that it has now."""
     scene = load_scene(path, settings.limits, side_materials=True)
-    try:
-        with malformed_is_unreadable():
-            convert_specular_materials(scene)
-            return scene, Look.base_colour(scene), Look.metallic_roughness(scene)
-    except (AssetError, GlowkitError) as error:
-        cause = getattr(error, "detail", error)
-        raise GlowkitError(f"cannot use the mesh {path}: {cause}") from error
+    with reading_materials(path):
+        convert_specular_materials(scene)
+        return scene, Look.base_colour(scene), Look.metallic_roughness(scene)

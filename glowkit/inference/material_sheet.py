@@ -1,13 +1,11 @@
 """A sheet that shows an asset before and after it was given materials."""
 
-import io
-
 import numpy as np
 from PIL import Image, ImageDraw
 
 from glowkit.formats.gltf_document import Json
 from glowkit.formats.gltf_looks import Look
-from glowkit.formats.pictures import to_image
+from glowkit.formats.pictures import encode_jpeg, to_image
 from glowkit.geometry.arrays import Floats, Integers
 from glowkit.geometry.axes import decode_normals
 from glowkit.geometry.shading import glossy_picture
@@ -50,9 +48,7 @@ def before_and_after(
         top = sheet.height - LINE * (len(shown) - line)
         draw.rectangle((left, top, left + 15, top + 15), entry["colour"])
         draw.text((left + 22, top), f"{entry['name']}: {entry['share']:.1%}", font_size=14)
-    stream = io.BytesIO()
-    sheet.save(stream, "JPEG", quality=90)
-    return stream.getvalue()
+    return encode_jpeg(sheet)
 
 
 def _seen(raster: Raster, look: Look) -> Floats:

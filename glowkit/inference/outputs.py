@@ -12,8 +12,9 @@ from glowkit.formats.side_materials import texture_files
 from glowkit.manifests import files
 
 
-def check_output(out: Path, side_endings: Iterable[str], *inputs: Path) -> None:
+def checked_output(out: str | Path, side_endings: Iterable[str], *inputs: Path) -> Path:
     """Neither an input nor a texture that an input mesh names may be replaced."""
+    out = files.local_output(out, "a GLB")
     if out.suffix.lower() != ".glb":
         raise GlowkitError(f"the output must be a .glb file, not {out}")
     taken = list(filter(Path.exists, (out, *map(out.with_suffix, side_endings))))
@@ -27,8 +28,9 @@ def check_output(out: Path, side_endings: Iterable[str], *inputs: Path) -> None:
             raise GlowkitError(f"cannot write {path}: it is a folder")
         if path.resolve() in [each.resolve() for each in kept]:
             raise GlowkitError(f"the output would replace the input {path}: name another")
-    if not (nearest := next(filter(Path.exists, out.absolute().parents))).is_dir():
+    if not (nearest := next(filter(Path.exists, out.parents))).is_dir():
         raise GlowkitError(f"cannot write {out}: {nearest} is not a folder")
+    return out
 
 
 def is_map_of(path: Path, glb: Path) -> bool:

@@ -1,6 +1,5 @@
 """Texture meshes from pictures."""
 
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -14,9 +13,8 @@ from glowkit.formats.pictures import load_picture
 from glowkit.geometry.arrays import Floats
 from glowkit.geometry.cameras import Camera
 from glowkit.inference.glow_maps import bake_glow_maps
-from glowkit.inference.jobs import Job, find_jobs
 from glowkit.inference.material_pipeline import MaterialPipeline
-from glowkit.inference.outputs import check_output
+from glowkit.inference.outputs import checked_output
 from glowkit.inference.settings import TextureSettings
 from glowkit.inference.textured import SIDE_FILES, Textured
 from glowkit.inference.view_selection import choose_cameras, view_weight
@@ -113,21 +111,6 @@ class TexturePipeline:
         }
         return Textured(workpiece, picture, albedo, emission, metallic_roughness, strength, record)
 
-    def run(
-        self, jobs: Sequence[Job], settings: TextureSettings | None = None, *, seed: int = 0
-    ) -> Iterator[tuple[Job, Textured | GlowkitError]]:
-        """Saves each job in turn. One that cannot be done gives its error, and the rest go on."""
-        for job in jobs:
-            outcome: Textured | GlowkitError
-            try:
-                inputs = job.inputs()
-                check_output(job.out, SIDE_FILES.values(), *inputs)
-                outcome = self(*inputs, settings, seed=seed)
-                outcome.save(job.out)
-            except GlowkitError as error:
-                outcome = error
-            yield job, outcome
-
 
 def texture(
     mesh: str | Path,
@@ -143,7 +126,7 @@ def texture(
 ) -> Textured:
     """Writes the GLB `out`, with its maps and a preview. Inputs are checked before models load."""
     settings = settings or TextureSettings()
-    check_output(Path(out), SIDE_FILES.values(), Path(mesh), Path(image))
+    checked_output(out, SIDE_FILES.values(), Path(mesh), Path(image))
     picture, scene = load_picture(Path(image)), load_scene(Path(mesh), settings.limits)
     pipeline = TexturePipeline.from_pretrained(
         checkpoint, paint=paint, materials=materials, device=device
@@ -151,25 +134,6 @@ def texture(
     textured = pipeline(scene, picture, settings, seed=seed)
     textured.save(out)
     return textured
-
-
-def texture_folder(
-    folder: str | Path,
-    checkpoint: str | Path,
-    out: str | Path,
-    settings: TextureSettings | None = None,
-    *,
-    paint: str | Path | None = None,
-    materials: str | Path | None = None,
-    seed: int = 0,
-    device: str | None = None,
-) -> Iterator[tuple[Job, Textured | GlowkitError]]:
-    """Every mesh with a picture of the same name, on one loaded model, as it is iterated."""
-    jobs = find_jobs(Path(folder), Path(out))
-    pipeline = TexturePipeline.from_pretrained(
-        checkpoint, paint=paint, materials=materials, device=device
-    )
-    return pipeline.run(jobs, settings, seed=seed)
 
 
 def _checked(picture: Floats) -> Floats:

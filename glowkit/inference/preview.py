@@ -1,11 +1,9 @@
 """A sheet that shows the reference beside the result."""
 
-import io
-
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
-from glowkit.formats.pictures import to_image
+from glowkit.formats.pictures import encode_jpeg, to_image
 from glowkit.geometry.arrays import Floats
 from glowkit.geometry.axes import decode_normals
 from glowkit.geometry.cameras import VIEWS, Camera
@@ -42,6 +40,4 @@ def preview_sheet(
     draw.text((6, 4), "reference", font_size=14)
     for row, label in enumerate((f"lit, strength {strength:.2f}", "albedo", "emission")):
         draw.text((2 * TILE + 6, row * TILE + 4), label, font_size=14)
-    stream = io.BytesIO()
-    sheet.save(stream, "JPEG", quality=90)
-    return stream.getvalue()
+    return encode_jpeg(sheet)

@@ -14,9 +14,9 @@ from glowkit.formats.gltf_document import Json
 from glowkit.formats.gltf_looks import Look
 from glowkit.formats.gltf_metallic_map import in_gltf_order, with_metallic_map
 from glowkit.formats.pictures import encode_png, to_image
-from glowkit.geometry.arrays import Flags, Floats, Integers
+from glowkit.geometry.arrays import Floats, Integers
 from glowkit.inference.material_sheet import before_and_after
-from glowkit.inference.outputs import check_output, write_together
+from glowkit.inference.outputs import checked_output, write_together
 from glowkit.inference.workpiece import Workpiece
 from glowkit.manifests.labels import LabelTable, label_colours
 
@@ -35,7 +35,6 @@ class Segmented:
     before: Look = field(repr=False)  # the metallic and roughness that it came with
     table: LabelTable = field(repr=False)
     classes: Integers = field(repr=False)  # (texels,) of the atlas, indices into the table
-    seen: Flags = field(repr=False)  # (texels,)
     record: Json  # how it was made; the legend keeps this
 
     @cached_property
@@ -66,9 +65,8 @@ class Segmented:
 
     def save(self, out: str | Path) -> list[Path]:
         """Writes the GLB, with the maps, a legend and a sheet beside it. The GLB appears last."""
-        out, atlas = Path(out), self.workpiece.atlas
-        check_output(out, SIDE_FILES.values(), *self.workpiece.scene.sources)
-        values = in_gltf_order(self.metallic_roughness)
+        out = checked_output(out, SIDE_FILES.values(), *self.workpiece.scene.sources)
+        values, atlas = in_gltf_order(self.metallic_roughness), self.workpiece.atlas
         png = encode_png(values)
         scene = with_metallic_map(self.workpiece.scene, atlas.corner_uv, png)
         after = Look.of_map(atlas.corner_uv, values)

@@ -10,7 +10,7 @@ from glowkit.formats.gltf_materials import hide_faces, set_glowing_material
 from glowkit.formats.gltf_metallic_map import in_gltf_order
 from glowkit.formats.pictures import encode_png
 from glowkit.geometry.arrays import Floats
-from glowkit.inference.outputs import check_output, is_map_of, write_together
+from glowkit.inference.outputs import checked_output, is_map_of, write_together
 from glowkit.inference.preview import preview_sheet
 from glowkit.inference.workpiece import Workpiece
 
@@ -44,8 +44,7 @@ class Textured:
 
     def save(self, out: str | Path) -> list[Path]:
         """Writes the GLB, with the maps and a preview beside it. The GLB appears last."""
-        out = Path(out)
-        check_output(out, SIDE_FILES.values(), *self.workpiece.scene.sources)
+        out = checked_output(out, SIDE_FILES.values(), *self.workpiece.scene.sources)
         preview = preview_sheet(
             self.workpiece, self.picture, self.albedo, self.emission, self.strength
         )

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from glowkit.errors import GlowkitError
 from glowkit.geometry.arrays import Floats
@@ -104,6 +105,15 @@ class Dataset(Mapping[str, Asset]):
         """One row for every input, whatever became of it."""
         return pa.Table.from_batches(manifest_batches(self.folder), MANIFEST).to_pandas()
 
+    def usable_records(self, must_glow: bool) -> pa.Table:
+        """One at least. An asset has references only if it glows."""
+        has_references = pc.list_value_length(pc.field("valid_strengths")) > 0
+        records = self.records.filter(has_references) if must_glow else self.records
+        if not len(records):
+            wanted = "asset that glows" if must_glow else "asset"
+            raise GlowkitError(f"{self.folder} has no accepted {wanted}")
+        return records
+
     def __getitem__(self, asset_id: str) -> Asset:
         if asset_id not in self._accepted.places:
             raise KeyError(f"{asset_id!r} is not an accepted asset of {self.folder}")
@@ -117,9 +127,9 @@ class Dataset(Mapping[str, Asset]):
         return len(self._accepted.places)
 
 
-def open_dataset(folder: str | Path) -> Dataset:
+def open_dataset(folder: Dataset | str | Path) -> Dataset:
     """`folder` is a path, or an fsspec URL such as s3://bucket/name."""
-    return Dataset(files.absolute(folder))
+    return folder if isinstance(folder, Dataset) else Dataset(files.absolute(folder))
 
 
 def read_description(folder: str) -> dict[str, Any]:

@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image
 
 from glowkit.errors import GlowkitError
+from glowkit.geometry.colour import to_levels
 from glowkit.geometry.shading import studio_picture
-from glowkit.manifests import files
 from glowkit.manifests.credits import credits_csv
 from glowkit.manifests.dataset import Asset, Dataset, open_dataset
 from glowkit.manifests.derived_labels import derived_labels
@@ -31,8 +31,7 @@ def export(
     """Writes the new folder `out`, whole or not at all, and returns its number of pictures."""
     if format not in get_args(Format):
         raise GlowkitError(f"format must be {' or '.join(get_args(Format))}, not {format!r}")
-    folder = new_folder(out)
-    dataset = data if isinstance(data, Dataset) else open_dataset(data)
+    dataset = open_dataset(data)
     if not dataset:
         raise GlowkitError(f"{dataset.folder} has no accepted asset")
     write = write_images if format == "images" else _write_mio_views
@@ -41,7 +40,7 @@ def export(
         with damage_named(f"the asset {asset_id} of {dataset.folder}"):
             return write(dataset[asset_id], partial)
 
-    with files.staged(folder) as partial:
+    with new_folder(out) as partial:
         counts = in_threads(write_one, list(dataset), "export", progress)
         if not any(counts):
             raise GlowkitError(
@@ -62,7 +61,7 @@ def _write_mio_views(asset: Asset, folder: Path) -> int:
             continue
         pair = Pair(pictures / f"{asset.asset_id}_{name}.png")
         picture = studio_picture(view.albedo, view.normal, view.mask, view.camera)
-        for path, levels in ((pair.picture, np.rint(picture * 255)), (pair.labels, labels)):
+        for path, levels in ((pair.picture, to_levels(picture)), (pair.labels, labels)):
             path.parent.mkdir(parents=True, exist_ok=True)
             Image.fromarray(levels.astype(np.uint8)).save(path)
         count += 1

@@ -28,6 +28,12 @@ def absolute(location: str | Path) -> str:
     return text.rstrip("/") if is_url(text) else str(Path(text).expanduser().absolute())
 
 
+def local_output(location: str | Path, what: str) -> Path:
+    if is_url(text := absolute(location)):
+        raise GlowkitError(f"{what} is written to a local or shared folder, not to a URL")
+    return Path(text)
+
+
 def filesystem(location: str) -> tuple[fsspec.AbstractFileSystem, str]:
     if not is_url(location):
         return fsspec.filesystem("file"), location
@@ -105,7 +111,7 @@ def writing(location: str) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def staged(path: Path) -> Iterator[Path]:
+def staged(path: Path, replaces_files: bool = True) -> Iterator[Path]:
     """Where a library may write a local file or folder, which then takes the place of `path`."""
     with _partial_beside(path) as partial:
         yield partial
@@ -116,7 +122,7 @@ def staged(path: Path) -> Iterator[Path]:
             # safetensors makes its files private, whatever the user's umask asks for.
             if not written.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
                 written.chmod(_mode_of_new_files(path))
-        if is_folder:
+        if is_folder and replaces_files:
             discard(path)
         partial.replace(path)
 

@@ -4,6 +4,7 @@ import imagecodecs
 import numpy as np
 
 from glowkit.geometry.arrays import Floats, Integers
+from glowkit.geometry.colour import to_levels
 
 # JPEG XL's efforts. The quick one decodes three times as fast, for a fifth more bytes.
 SMALL_EFFORT, QUICK_EFFORT = 5, 2
@@ -31,7 +32,7 @@ def decode_levels(data: bytes) -> Integers:
 def encode_map(
     values: Floats, dtype: type[np.uint8] | type[np.uint16] = np.uint8, effort: int = SMALL_EFFORT
 ) -> bytes:
-    return encode_levels(np.rint(np.clip(values, 0, 1) * np.iinfo(dtype).max).astype(dtype), effort)
+    return encode_levels(to_levels(values, dtype), effort)
 
 
 def decode_map(data: bytes) -> Floats:

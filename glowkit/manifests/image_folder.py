@@ -9,6 +9,7 @@ import imagecodecs
 import numpy as np
 
 from glowkit.geometry.arrays import Integers
+from glowkit.geometry.colour import to_levels
 from glowkit.geometry.lights import LIGHT_NAMES
 from glowkit.manifests.dataset import Asset
 from glowkit.manifests.schemas import CREDIT_COLUMNS, Row
@@ -31,11 +32,6 @@ def write_images(asset: Asset, root: Path) -> int:
             )
             count += 1
     return count
-
-
-def to_levels(image: np.ndarray, dtype: type[np.uint8] | type[np.uint16] = np.uint8) -> Integers:
-    """From [0, 1]."""
-    return np.rint(image * np.iinfo(dtype).max).astype(dtype, order="C")
 
 
 def _images(view: View, strengths: list[float]) -> Iterator[tuple[str, Integers]]:

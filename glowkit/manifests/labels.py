@@ -11,6 +11,7 @@ from pydantic import Field
 
 from glowkit.errors import GlowkitError
 from glowkit.geometry.arrays import Flags, Floats, Integers
+from glowkit.geometry.scores import confusion_matrix
 from glowkit.settings import Settings
 
 BACKGROUND, IGNORE = 0, 255
@@ -108,3 +109,9 @@ MIO = LabelTable(
         "plant": ("wood", "clay", "porcelain", "flower", "leaf"),
     },
 )
+
+
+def label_confusion(true: Integers, found: Integers, table: LabelTable) -> Floats:
+    """Of two label images, over the pixels that both have a class for."""
+    known = (true != BACKGROUND) & (true != IGNORE) & (found != BACKGROUND)
+    return confusion_matrix(true[known] - 1, found[known] - 1, len(table.classes))

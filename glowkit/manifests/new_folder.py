@@ -1,18 +1,25 @@
 """Where an export may be written."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from glowkit.errors import GlowkitError
 from glowkit.manifests import files
 
 
-def new_folder(out: str | Path) -> Path:
-    """One that a finished export can take the place of, with nothing lost."""
-    if files.is_url(location := files.absolute(out)):
-        raise GlowkitError("an export is written to a local or shared folder, not to a URL")
-    folder = Path(location).resolve()
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise GlowkitError(f"{out} is not an empty folder: name a new one")
+@contextmanager
+def new_folder(out: str | Path) -> Iterator[Path]:
+    """Gives a folder to fill, which then takes the place of `out`, with nothing lost."""
+    folder = files.local_output(out, "an export").resolve()
+    _refuse_if_taken(folder)
     if folder == Path.cwd() or folder.is_mount():
         raise GlowkitError(f"an export cannot take the place of {folder}: name a folder inside it")
-    return folder
+    with files.staged(folder, replaces_files=False) as partial:
+        yield partial
+        _refuse_if_taken(folder)
+
+
+def _refuse_if_taken(folder: Path) -> None:
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise GlowkitError(f"{folder} is not an empty folder: name a new one")

@@ -23,12 +23,7 @@ class TrainingAssets:
     def __init__(self, dataset: Dataset, settings: DataChoice, must_glow: bool = True) -> None:
         self.dataset = dataset
         self._seed = settings.seed
-        has_references = pc.list_value_length(pc.field("valid_strengths")) > 0
-        usable = dataset.records.filter(has_references) if must_glow else dataset.records
-        usable = usable.sort_by("asset_id")
-        if not len(usable):
-            wanted = "asset that glows" if must_glow else "asset"
-            raise GlowkitError(f"{dataset.folder} has no accepted {wanted}")
+        usable = dataset.usable_records(must_glow).sort_by("asset_id")
         is_all = settings.split == "all"
         chosen = usable if is_all else usable.filter(pc.field("split") == "train")
         if not len(chosen):

@@ -19,10 +19,7 @@ _SETTINGS_FILE = "{}-settings.json"
 
 def checkpoint_folder(out: str | Path) -> Path:
     """Refuses one whose weights are somebody else's."""
-    location = files.absolute(out)
-    if files.is_url(location):
-        raise GlowkitError("a checkpoint is written to a local or shared folder, not to a URL")
-    folder = Path(location)
+    folder = files.local_output(out, "a checkpoint")
     if not any(recorded(folder, model) for model in get_args(Model)):
         weights = (PATCH_AUTOENCODER_FILE, STRENGTH_FILE, UNET_FILE, SEGMENTER_FILE)
         for name in (VAE_FOLDER, DINO_FOLDER, SAM_FOLDER, *weights):

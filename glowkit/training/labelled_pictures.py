@@ -2,8 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from glowkit.manifests import files, mio_folder
 from glowkit.manifests.dataset import Dataset, open_dataset
 from glowkit.manifests.labels import BACKGROUND, MIO, LabelTable
 from glowkit.manifests.schemas import DESCRIPTION_FILE
+from glowkit.manifests.threads import in_threads
 from glowkit.manifests.view import View
 from glowkit.training.assets import TrainingAssets
 from glowkit.training.material_settings import SegmenterSettings
@@ -67,7 +67,7 @@ class DatasetPictures(LabelledPictures):
         held_out = assets.for_validation(_VALIDATION_PICTURES // len(VIEWS))
         self.validation = [(asset.asset_id, view) for asset in held_out for view in VIEWS]
         self.validation_name, self.digest = assets.validation_name, assets.digest
-        self.counts = np.concatenate(_each(self._counts_of, assets.ids))
+        self.counts = np.concatenate(in_threads(self._counts_of, assets.ids))
 
     def read(self, item: tuple[str, str]) -> tuple[Floats, Integers]:
         view = self._dataset[item[0]].views[item[1]]
@@ -100,7 +100,7 @@ class MioPictures(LabelledPictures):
         self.training = pairs
         self.validation = held_out[:: -(-len(held_out) // _VALIDATION_PICTURES)]
 
-        id_counts = np.stack(_each(_id_counts, [*pairs, *self.validation]))[: len(pairs)]
+        id_counts = np.stack(in_threads(_id_counts, [*pairs, *self.validation]))[: len(pairs)]
         self.encoding = settings.mio_encoding or mio_folder.guess_encoding(pairs, id_counts)
         self._lookup = mio_folder.label_lookup(self.encoding)
         self.counts = id_counts @ (self._lookup[:, None] == np.arange(len(MIO.classes)) + 1)
@@ -135,9 +135,3 @@ def _is_shaped_like(shape: tuple[int, ...], labels: Integers) -> bool:
 
 def _tally(labels: Integers, table: LabelTable) -> Integers:
     return np.bincount(labels.ravel(), minlength=len(table.classes) + 1)[1:]
-
-
-def _each(read: Callable[[Any], Integers], items: Sequence[Any]) -> list[Integers]:
-    # Image decoders release the interpreter's lock.
-    with ThreadPoolExecutor() as pool:
-        return list(pool.map(read, items))

@@ -53,7 +53,7 @@ def train(
     if isinstance(chosen, SegmenterSettings):
         _train_materials(open_pictures(data, chosen), chosen, Workshop(folder, chosen, progress))
         return folder
-    assets = TrainingAssets(data if isinstance(data, Dataset) else open_dataset(data), chosen)
+    assets = TrainingAssets(open_dataset(data), chosen)
     workshop = Workshop(folder, chosen, progress)
     with workshop.claimed():
         if isinstance(chosen, EmissionSettings):

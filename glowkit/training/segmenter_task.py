@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torchvision.utils import make_grid
 
-from glowkit.geometry.scores import class_ious, confusion_matrix
-from glowkit.manifests.labels import BACKGROUND, IGNORE, label_colours
+from glowkit.geometry.scores import class_ious
+from glowkit.manifests.labels import BACKGROUND, IGNORE, label_colours, label_confusion
 from glowkit.models.checkpoints import save_tensors
 from glowkit.models.config import SEGMENTER_FILE, SegmenterConfig
 from glowkit.models.pictures import channels_first
@@ -54,8 +54,7 @@ class SegmenterTask(Task):
             picture, labels = squared(*self._pictures.read(item), side)
             logits = self.network(picture[None].to(self.network.sam.device), side)[0]
             true, found = labels.numpy(), logits[1:].argmax(dim=0).cpu().numpy() + 1
-            known = (true != BACKGROUND) & (true != IGNORE)
-            confusion += confusion_matrix(true[known] - 1, found[known] - 1, len(table.classes))
+            confusion += label_confusion(true, found, table)
             if index % -(-len(items) // _SHOWN_PICTURES) == 0:
                 shown = channels_first(colours[np.stack([true, found * (true != BACKGROUND)])])
                 columns.append(torch.cat([picture[None], shown]))

@@ -15,9 +15,10 @@ from PIL import Image
 
 import glowkit
 from glowkit.evaluation.appearance import Appearance
-from glowkit.evaluation.cases import BRIGHT, DIM, MAIN, listed_cases
+from glowkit.evaluation.cases import BRIGHT, CURATED_LIMITS, DIM, MAIN, listed_cases
 from glowkit.evaluation.painting import paint_cases
 from glowkit.evaluation.settings import CaseSettings, EvaluationSettings
+from glowkit.formats import mesh_file
 from glowkit.formats.glb_writer import encode_glb
 from glowkit.formats.mesh_file import load_scene
 from glowkit.geometry.colour import psnr, srgb_to_linear
@@ -110,6 +111,16 @@ def test_missing_broken_and_turned_predictions_are_counted(truth, sample_dataset
     notes = " ".join(result.notes)
     assert "2 of 4" in notes and f"perhaps turned: 1 ({turned.stem})" in notes
     assert f"Missing, and scored as an empty frame: 1 ({missing.stem})" in notes
+
+
+def test_a_mesh_too_large_to_texture_by_default_is_scored(truth, sample_dataset, monkeypatch):
+    asset = next(iter(sample_dataset.values()))
+    path = truth / f"{asset.asset_id}.glb"
+    monkeypatch.setattr(mesh_file, "MeshLimits", lambda: CURATED_LIMITS.check({"triangles": 1}))
+    with pytest.raises(glowkit.GlowkitError, match=r"over limits\.triangles"):
+        load_scene(path)
+    assert Appearance.of_file(path, asset).mask.any()
+    assert CURATED_LIMITS.triangles >= Limits().triangles
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,12 @@ def test_viewers_are_added_on_request_and_then_kept(bare, viewers_made):
         glowkit.report(bare, assets=["nobody"])
 
 
+def test_a_report_without_its_previews_is_out_of_date(bare):
+    glowkit.report(bare, viewers=0)
+    shutil.rmtree(bare / "previews")
+    assert not is_up_to_date(str(bare))
+
+
 def test_what_is_no_longer_accepted_is_no_longer_shared(bare):
     glowkit.report(bare, viewers=0)
     (bare / "report/a").mkdir(exist_ok=True)

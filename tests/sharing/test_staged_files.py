@@ -2,7 +2,9 @@
 
 import pytest
 
+from glowkit import GlowkitError
 from glowkit.manifests import files
+from glowkit.manifests.new_folder import new_folder
 
 
 @pytest.mark.parametrize("inside", ["", "unet/weights"])
@@ -13,3 +15,10 @@ def test_a_private_file_gets_the_mode_of_any_new_one(tmp_path, inside):
     (tmp_path / "plain").touch()
     assert (tmp_path / "result" / inside).stat().st_mode == (tmp_path / "plain").stat().st_mode
     assert {path.name for path in tmp_path.iterdir()} == {"plain", "result"}
+
+
+def test_an_export_leaves_what_was_put_in_its_folder_meanwhile(tmp_path):
+    with pytest.raises(GlowkitError, match="not an empty"), new_folder(tmp_path / "out") as partial:
+        partial.mkdir()
+        files.write_bytes(str(tmp_path / "out/mine.txt"), b"mine")
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["mine.txt", "out"]

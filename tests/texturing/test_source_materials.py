@@ -6,7 +6,8 @@ from blender.gltf_builder import Gltf, png, quad
 from texturing_tools import texels_of
 
 from glowkit.errors import GlowkitError
-from glowkit.formats.gltf_looks import SPECULAR_GLOSSINESS, Look
+from glowkit.formats.gltf_looks import Look
+from glowkit.formats.gltf_material_values import SPECULAR_GLOSSINESS
 from glowkit.formats.gltf_specular import colour_and_metallic, convert_specular_materials
 from glowkit.formats.mesh_file import load_scene
 from glowkit.geometry.colour import linear_to_srgb

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 import glowkit
 from glowkit.cli.main import app
+from glowkit.inference.outputs import checked_output
 from glowkit.inference.settings import TextureSettings
 
 QUICK = {"texture_size": 64, "steps": 2}
@@ -67,8 +68,9 @@ def test_a_paint_model_adds_metallic_and_roughness(inputs, tiny_checkpoint):
 
 
 def test_a_folder_of_jobs_goes_on_past_bad_ones(inputs, tiny_checkpoint, tmp_path):
-    (tmp_path / "more").mkdir()
-    for name in ("more/box.STL", "alone.ply", "twin.obj", "twin.ply"):
+    for name in ("more", ".trash"):
+        (tmp_path / name).mkdir()
+    for name in ("more/box.STL", ".trash/old.stl", "alone.ply", "twin.obj", "twin.ply"):
         trimesh.creation.box().export(tmp_path / name)
     (tmp_path / "empty.obj").touch()
     for name in ("more/box.png", "empty.png", "twin.png"):
@@ -84,6 +86,17 @@ def test_a_folder_of_jobs_goes_on_past_bad_ones(inputs, tiny_checkpoint, tmp_pat
         assert cause in line
 
 
+def test_a_folder_of_jobs_fails_if_every_job_does(inputs, tiny_checkpoint, tmp_path):
+    inputs[0].write_bytes(b"")
+    result = run(tmp_path, "--checkpoint", tiny_checkpoint, "--out", tmp_path / "out")
+    assert (result.exit_code, result.stdout) == (1, "0 textured, 1 failed\n")
+
+
+def test_a_tilde_that_no_shell_expanded_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert checked_output("~/lamp.glb", []) == tmp_path / "lamp.glb"
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -95,6 +108,8 @@ def test_a_folder_of_jobs_goes_on_past_bad_ones(inputs, tiny_checkpoint, tmp_pat
         ("mesh.glb mesh.png --out mesh.png/a.glb", "is not a folder"),
         ("mesh.glb mesh.png --out a.glb --set texture_size=9", "texture_size"),
         ("mesh.glb --out a.glb", "needs its picture"),
+        ("mesh.glb mesh.png --out s3://bucket/a.glb", "not to a URL"),
+        (". --out s3://bucket/out", "not to a URL"),
         (". --out .", "would replace the meshes"),
     ],
 )

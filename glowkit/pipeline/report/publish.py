@@ -13,7 +13,7 @@ from glowkit.manifests import files
 from glowkit.manifests.credits import credits_csv
 from glowkit.manifests.dataset import Dataset, open_dataset, read_description
 from glowkit.manifests.previews import write_previews
-from glowkit.manifests.schemas import CREDITS_FILE, DESCRIPTION_FILE, MANIFEST_FILE
+from glowkit.manifests.schemas import CREDITS_FILE, DESCRIPTION_FILE, MANIFEST_FILE, PREVIEW_FOLDER
 from glowkit.pipeline.funnel import Funnel
 from glowkit.pipeline.report.attachments import REPORT_FOLDER, Attachments
 from glowkit.pipeline.report.card import CARD_FILE, write_card
@@ -62,7 +62,10 @@ def report(
 
 
 def is_up_to_date(folder: str) -> bool:
-    is_whole = {REPORT_FOLDER, CARD_FILE, CREDITS_FILE} <= set(files.names_in(folder))
+    wanted = {REPORT_FOLDER, CARD_FILE, CREDITS_FILE}
+    if files.names_in(f"{folder}/views"):
+        wanted.add(PREVIEW_FOLDER)
+    is_whole = wanted <= set(files.names_in(folder))
     return is_whole and _stamp(folder).encode() in _read(folder, PAGE_FILE)
 
 

@@ -10,8 +10,7 @@ import numpy as np
 from PIL import Image
 
 from glowkit.geometry.arrays import Floats, Integers
-from glowkit.geometry.colour import brightest_channel, tone_map
-from glowkit.manifests.image_folder import to_levels
+from glowkit.geometry.colour import brightest_channel, to_levels, tone_map
 from glowkit.manifests.schemas import LAYER_NAMES, MAP_NAMES, Row
 from glowkit.manifests.view import View
 
