@@ -50,7 +50,7 @@ class Perception:
                     raise GlowkitError(f"networks.{name} is switched off")
                 self._networks[name] = loaders[name](source, self._device)
             except GlowkitError as error:
-                self.unavailable[name] = str(error)
+                self.unavailable[name] = str(error).rstrip(".")
         self._features: dict[Hashable, dict[str, list[Floats]]] = defaultdict(
             lambda: defaultdict(list)
         )
