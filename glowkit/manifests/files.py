@@ -6,7 +6,9 @@ import stat
 import tempfile
 import uuid
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
@@ -16,6 +18,7 @@ import pyarrow.parquet as pq
 from glowkit.errors import GlowkitError
 
 PARTIAL_SUFFIX = ".partial"
+_FLUSHERS = 32
 
 
 def is_url(location: str) -> bool:
@@ -116,12 +119,11 @@ def staged(path: Path, replaces_files: bool = True) -> Iterator[Path]:
     with _partial_beside(path) as partial:
         yield partial
         is_folder = partial.is_dir()
-        for written in filter(Path.is_file, partial.rglob("*")) if is_folder else [partial]:
-            with written.open("rb+") as file:
-                os.fsync(file.fileno())
-            # safetensors makes its files private, whatever the user's umask asks for.
-            if not written.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
-                written.chmod(_mode_of_new_files(path))
+        written = filter(Path.is_file, partial.rglob("*") if is_folder else [partial])
+        # A disk commits many waiting files at once. One by one, they take most of an export's time.
+        with ThreadPoolExecutor(_FLUSHERS) as pool:
+            while batch := list(islice(written, 64 * _FLUSHERS)):
+                list(pool.map(lambda file: _settle(file, path), batch))
         if is_folder and replaces_files:
             discard(path)
         partial.replace(path)
@@ -144,6 +146,14 @@ def _partial_beside(path: Path) -> Iterator[Path]:
         yield partial
     finally:
         discard(partial)
+
+
+def _settle(written: Path, target: Path) -> None:
+    with written.open("rb+") as file:
+        os.fsync(file.fileno())
+    # safetensors makes its files private, whatever the user's umask asks for.
+    if not written.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
+        written.chmod(_mode_of_new_files(target))
 
 
 def _mode_of_new_files(beside: Path) -> int:
