@@ -28,7 +28,10 @@ def is_url(location: str) -> bool:
 def absolute(location: str | Path) -> str:
     """A URL as it is, or a path that means the same in any working directory."""
     text = str(location).removeprefix("file://")
-    return text.rstrip("/") if is_url(text) else str(Path(text).expanduser().absolute())
+    if is_url(text):
+        return text.rstrip("/")
+    # Path's own method raises at a name such as "~lamp.glb".
+    return str(Path(os.path.expanduser(text)).absolute())  # noqa: PTH111
 
 
 def local_output(location: str | Path, what: str) -> Path:

@@ -15,9 +15,12 @@ def new_folder(out: str | Path) -> Iterator[Path]:
     _refuse_if_taken(folder)
     if folder == Path.cwd() or folder.is_mount():
         raise GlowkitError(f"an export cannot take the place of {folder}: name a folder inside it")
-    with files.staged(folder, replaces_files=False) as partial:
-        yield partial
+    try:
+        with files.staged(folder, replaces_files=False) as partial:
+            yield partial
+    except OSError:
         _refuse_if_taken(folder)
+        raise
 
 
 def _refuse_if_taken(folder: Path) -> None:

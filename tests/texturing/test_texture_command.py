@@ -95,6 +95,7 @@ def test_a_folder_of_jobs_fails_if_every_job_does(inputs, tiny_checkpoint, tmp_p
 def test_a_tilde_that_no_shell_expanded_is_the_home_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     assert checked_output("~/lamp.glb", []) == tmp_path / "lamp.glb"
+    assert checked_output("~lamp.glb", []).name == "~lamp.glb"
 
 
 @pytest.mark.parametrize(
