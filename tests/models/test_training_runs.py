@@ -57,6 +57,7 @@ def test_a_killed_run_resumes_to_the_same_weights(sample_dataset, tmp_path):
             time.sleep(0.01)
         run.send_signal(signal.SIGKILL)
     assert 0 < saved_step(state) < 12
+    time.sleep(1)  # TensorBoard orders its files by the whole second in which each began.
 
     train_briefly(sample_dataset, out, **changes, workers=2)
     unbroken = train_briefly(sample_dataset, tmp_path / "unbroken", steps=12)
