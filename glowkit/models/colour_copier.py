@@ -1,6 +1,6 @@
 """A short way from the reference's colours to the output, for networks trained from nothing.
 
-Through the reference branch alone, a small network paints in greys for tens of thousands of
+Through the reference branch alone, a small network still paints in greys after ten thousand
 examples. Here it copies colours from its first step, and has only to learn where from.
 """
 
