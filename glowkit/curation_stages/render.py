@@ -8,6 +8,7 @@ from pydantic import Field, field_validator
 from glowkit.curation_stages.verdicts import Rejection
 from glowkit.geometry.cameras import VIEWS
 from glowkit.geometry.lights import LIGHT_NAMES
+from glowkit.manifests import files
 from glowkit.rendering.jobs import DeviceChoice, RenderPlan
 from glowkit.settings import Settings
 
@@ -28,7 +29,7 @@ class RenderSettings(Settings):
     def _holds_hdris(cls, folder: Path | None) -> Path | None:
         if folder is None:
             return None
-        folder = folder.expanduser().absolute()
+        folder = files.expanded(folder).absolute()
         if not _hdris(folder):
             raise ValueError(f"{folder} holds no .exr or .hdr file")
         return folder

@@ -127,7 +127,7 @@ class Look:
         texels[..., 3] = 255
         count = len(corner_uv)
         ones = np.ones((count, 3, 4), np.float32)
-        return cls([Texture(texels.astype(np.uint8))], np.zeros(count, int), corner_uv, ones)
+        return cls([Texture(texels)], np.zeros(count, int), corner_uv, ones)
 
     def at(self, faces: Integers, weights: Floats) -> Floats:
         """(count, 4) values at points on faces, given the (count, 2) weights of corners 1 and 2."""

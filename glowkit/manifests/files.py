@@ -25,13 +25,15 @@ def is_url(location: str) -> bool:
     return "://" in location
 
 
+def expanded(path: str | Path) -> Path:
+    """With the home folder for `~`. Path's own method raises at a name such as "~lamp.glb"."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def absolute(location: str | Path) -> str:
     """A URL as it is, or a path that means the same in any working directory."""
     text = str(location).removeprefix("file://")
-    if is_url(text):
-        return text.rstrip("/")
-    # Path's own method raises at a name such as "~lamp.glb".
-    return str(Path(os.path.expanduser(text)).absolute())  # noqa: PTH111
+    return text.rstrip("/") if is_url(text) else str(expanded(text).absolute())
 
 
 def local_output(location: str | Path, what: str) -> Path:

@@ -13,6 +13,7 @@ from huggingface_hub import snapshot_download
 from torch import Tensor
 
 from glowkit.errors import GlowkitError
+from glowkit.manifests import files
 from glowkit.models.autoencoders import PretrainedAutoencoder
 from glowkit.models.config import Architecture, UNetConfig, Usage
 from glowkit.models.pretrained import fetching
@@ -104,7 +105,7 @@ def convert_paint(
 def find_paint(name_or_folder: str | Path) -> Path:
     """The folder that holds `unet` and `vae`. From the Hub, none of Paint's code is fetched."""
     tell_licence()
-    folder = Path(name_or_folder).expanduser()
+    folder = files.expanded(name_or_folder)
     if not folder.is_dir():
         wanted = [f"{_SUBFOLDER}/{part}/{name}" for part in ("unet", "vae") for name in _FILES]
         with fetching(name_or_folder):

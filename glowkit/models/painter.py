@@ -10,6 +10,7 @@ from torch import Tensor
 
 from glowkit.errors import GlowkitError
 from glowkit.geometry.arrays import Floats
+from glowkit.manifests import files
 from glowkit.models import pictures
 from glowkit.models.autoencoders import Autoencoder, load_autoencoder
 from glowkit.models.checkpoints import load_network
@@ -38,7 +39,7 @@ class Painter:
     @classmethod
     def from_pretrained(cls, folder: str | Path, device: str | None = None) -> Self:
         """From the folder that `glowkit train emission` wrote. `device` defaults to a GPU."""
-        folder = Path(folder).expanduser()
+        folder = files.expanded(folder)
         if not (folder / UNET_FILE).is_file():
             raise GlowkitError(
                 f"{folder} is not an EmissionGen checkpoint: it has no {UNET_FILE}, "

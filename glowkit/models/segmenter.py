@@ -11,6 +11,7 @@ from torch.nn.functional import one_hot
 
 from glowkit.errors import GlowkitError
 from glowkit.geometry.arrays import Floats
+from glowkit.manifests import files
 from glowkit.manifests.labels import LabelTable
 from glowkit.models.checkpoints import load_network
 from glowkit.models.config import SEGMENTER_FILE, SegmenterConfig
@@ -29,7 +30,7 @@ class Segmenter:
     @when_gpu_is_full("free some of it, or use --device cpu")
     def from_pretrained(cls, folder: str | Path, device: str | None = None) -> Self:
         """From the folder that `glowkit train materials` wrote. `device` defaults to a GPU."""
-        folder = Path(folder).expanduser().absolute()
+        folder = files.expanded(folder).absolute()
         for name in (SEGMENTER_FILE, SAM_FOLDER):
             if not (folder / name).exists():
                 raise GlowkitError(

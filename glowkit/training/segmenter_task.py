@@ -10,6 +10,7 @@ from torch.nn.functional import cross_entropy
 from torchvision.utils import make_grid
 
 from glowkit.geometry.scores import class_ious
+from glowkit.manifests import files
 from glowkit.manifests.labels import BACKGROUND, IGNORE, label_colours, label_confusion
 from glowkit.models.checkpoints import save_tensors
 from glowkit.models.config import SEGMENTER_FILE, SegmenterConfig
@@ -86,7 +87,7 @@ def _starting_network(
     source: str | None, pictures: LabelledPictures, settings: SegmenterSettings
 ) -> SegmenterNetwork:
     earlier = None
-    if source and (Path(source).expanduser() / SEGMENTER_FILE).exists():
+    if source and (files.expanded(source) / SEGMENTER_FILE).exists():
         earlier = Segmenter.from_pretrained(source, "cpu").network
     torch.manual_seed(settings.seed)
     sam = earlier.sam if earlier else load_sam(source) if source else untrained_sam()

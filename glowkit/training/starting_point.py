@@ -80,7 +80,7 @@ def _own(state_file: Path, folder: Path) -> Painter:
 
 
 def _is_checkpoint(source: str) -> bool:
-    return (Path(source).expanduser() / UNET_FILE).exists()
+    return (files.expanded(source) / UNET_FILE).exists()
 
 
 def _pretrained(source: str, settings: EmissionSettings) -> Painter:

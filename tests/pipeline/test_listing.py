@@ -70,6 +70,14 @@ def test_a_line_that_is_no_entry_is_named(tmp_path):
         entries(tmp_path / "a.txt")
 
 
+def test_a_listed_name_may_start_with_a_tilde(tmp_path):
+    (tmp_path / "~lamp.glb").touch()
+    (tmp_path / "a.txt").write_text("~lamp.glb\n")
+    catalogue = Catalogue(Transfer(DownloadSettings(), Limits(), "http://127.0.0.1"))
+    [source] = catalogue.expand(tmp_path / "a.txt")
+    assert source.uri == str(tmp_path / "~lamp.glb")
+
+
 def test_listed_paths_start_at_the_list_and_forgive_windows(tmp_path):
     (tmp_path / "Models").mkdir()
     (tmp_path / "Models/Lamp.glb").touch()

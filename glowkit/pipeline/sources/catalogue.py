@@ -73,7 +73,7 @@ class Catalogue:
             yield self.objaverse.source(uid) if uid else Source.of_url(location)
         elif files.is_url(location):
             yield from _walk_store(location)
-        elif (path := Path(location).expanduser()).is_dir():
+        elif (path := files.expanded(location)).is_dir():
             yield from _walk_folder(str(path.resolve()))
         elif path.is_file():
             yield _single_file(path, path.parent)
@@ -83,7 +83,7 @@ class Catalogue:
     def _expand_list(self, location: str) -> Iterator[Source]:
         name = without_keys(location)
         with tempfile.TemporaryDirectory() as scratch:
-            path = Path(location).expanduser()
+            path = files.expanded(location)
             if files.is_url(location):
                 path = Path(scratch, PurePosixPath(url_path(location)).name)
                 try:
@@ -115,8 +115,8 @@ class Catalogue:
         if files.is_url(entry):
             return Source.of_url(entry)
         # A relative path starts at the list; failing that, where the command was run.
-        folder_of_list = Path(list_location).expanduser().parent
-        path = Path(entry.replace("\\", "/")).expanduser()
+        folder_of_list = files.expanded(list_location).parent
+        path = files.expanded(entry.replace("\\", "/"))
         if not (folder_of_list / path).exists() and path.exists():
             return _single_file(path, path.parent)
         return _single_file(folder_of_list / path, folder_of_list)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from glowkit.manifests import files
 from glowkit.pipeline.sources.transfer import DownloadSettings
 
 # Keeps the scan for the oldest entry short when files are tiny.
@@ -18,7 +19,7 @@ class DownloadCache:
     """An entry is a folder for one asset. It is locked while in use, and evicted oldest first."""
 
     def __init__(self, settings: DownloadSettings, run_id: str) -> None:
-        base = (settings.cache_folder or Path(tempfile.gettempdir())).expanduser()
+        base = files.expanded(settings.cache_folder or tempfile.gettempdir())
         self._folder = base / f"glowkit-downloads-{os.getuid()}"
         self._most_bytes = settings.cache_gb * 1e9
         # What a URL serves may change between runs.

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import ijson
 
 from glowkit.errors import AssetError, GlowkitError
+from glowkit.manifests import files
 from glowkit.pipeline.sources.source import Source
 from glowkit.pipeline.sources.transfer import DownloadSettings, Transfer
 
@@ -43,14 +44,14 @@ def uid_in(text: str) -> str | None:
 
 def cached_copy(source: Source, settings: DownloadSettings) -> Path:
     relative = source.uri.partition(f"{REPOSITORY}/")[2]
-    return settings.objaverse_folder.expanduser() / CACHE_FOLDER / relative
+    return files.expanded(settings.objaverse_folder) / CACHE_FOLDER / relative
 
 
 def read_index(
     transfer: Transfer, url: str, relative: str, read: Callable[[Path], Result]
 ) -> Result:
     """Downloads an index file unless the cache has it whole: that package keeps cut-off ones."""
-    path = transfer.settings.objaverse_folder.expanduser() / relative
+    path = files.expanded(transfer.settings.objaverse_folder) / relative
     for is_fresh in (not path.exists(), True):
         try:
             if is_fresh:
