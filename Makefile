@@ -95,7 +95,7 @@ bench-models: $(VENV)/.model
 	$(BIN)/python benchmarks/flops.py "$(BENCH_DATA)"
 
 bench-rest: $(VENV)/.curation $(VENV)/.model
-	PYTHONPATH=tests $(BIN)/python benchmarks/triage.py
+	$(BIN)/python benchmarks/triage.py
 	$(BIN)/python benchmarks/worker_memory.py
 	$(BIN)/python benchmarks/texture.py
 	$(BIN)/python benchmarks/materials_speed.py

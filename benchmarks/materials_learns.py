@@ -10,7 +10,7 @@ from pathlib import Path
 
 import glowkit
 from glowkit.evaluation.settings import EvaluationSettings
-from glowkit.manifests.dataset import Dataset
+from glowkit.manifests.reader import Dataset
 
 
 class Part(Dataset):

@@ -10,13 +10,13 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from spoilt_labels import BLOTCH_RADIUS, Blotches, ballot_of, visible_points
+from harness.spoilt_labels import BLOTCH_RADIUS, Blotches, ballot_of, visible_points
 
-from glowkit.formats.gltf_looks import Look
-from glowkit.formats.mesh_file import load_scene
+from glowkit.assets.gltf.sampler import MaterialSampler
+from glowkit.assets.load import load_scene
 from glowkit.inference.material_views import voting_views
+from glowkit.inference.prepared_mesh import PreparedMesh
 from glowkit.inference.settings import MeshSettings, VotingSettings
-from glowkit.inference.workpiece import Workpiece
 from glowkit.manifests.derived_labels import derived_labels
 from glowkit.manifests.labels import IGNORE, MIO
 
@@ -29,8 +29,12 @@ PATTERNS = len(voting_views())
 def score(path, radius, metal_only):
     """(mistakes, stage, 2): the share that is right of the visible surface, and of small parts."""
     scene = load_scene(path)
-    workpiece = Workpiece.prepare(scene, MeshSettings(texture_size=512))
-    atlas, colour, values = workpiece.atlas, Look.base_colour(scene), Look.metallic_roughness(scene)
+    prepared_mesh = PreparedMesh.prepare(scene, MeshSettings(texture_size=512))
+    atlas, colour, values = (
+        prepared_mesh.atlas,
+        MaterialSampler.base_colour(scene),
+        MaterialSampler.metallic_roughness(scene),
+    )
     names = [material.get("name", "") for material in scene.tree["materials"]]
 
     def truth(faces, weights):
@@ -40,7 +44,7 @@ def score(path, radius, metal_only):
         derived = derived_labels(names, scene.mesh.face_materials[faces], own[:, 0])
         return np.where(derived == IGNORE, MIO.nearest(own), derived) - 1
 
-    visible = visible_points(workpiece.rasteriser)
+    visible = visible_points(prepared_mesh.rasteriser)
     patterns = [Blotches(visible, 0.2, CLASSES, seed, radius) for seed in range(PATTERNS)]
     true, parts = truth(atlas.faces, atlas.weights), atlas.surface.parts[atlas.faces]
     rows = []
@@ -50,7 +54,7 @@ def score(path, radius, metal_only):
             classes = truth(faces, weights)
             return patterns[view % count].spoil(classes, points) if count else classes
 
-        ballot = ballot_of(workpiece, colour, CLASSES, found, side=128)
+        ballot = ballot_of(prepared_mesh, colour, CLASSES, found, side=128)
         voted, seen = ballot.count(VotingSettings(unify=False))
         stages = found(atlas.faces, atlas.weights, atlas.points, 0), voted
         stages += (ballot.count(VotingSettings())[0],)

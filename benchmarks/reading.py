@@ -17,11 +17,11 @@ import typer
 from glowkit import open_dataset
 from glowkit.curation_stages.luminous import STRENGTHS
 from glowkit.geometry.lights import LIGHT_NAMES
-from glowkit.manifests.dataset import Dataset
-from glowkit.manifests.folder import StoredRender
-from glowkit.manifests.manifest_file import read_shard_index
+from glowkit.manifests.manifest import read_shard_index
+from glowkit.manifests.reader import Dataset
 from glowkit.manifests.schemas import DESCRIPTION_FILE, Row
-from glowkit.manifests.store import Member, RenderStore, locate_renders
+from glowkit.manifests.stored_render import StoredRender
+from glowkit.manifests.writer import Member, RenderStore, locate_renders
 
 HELP_SECONDS, OPEN_SECONDS, REFERENCES_A_SECOND = 0.3, 2.0, 50
 INPUTS_PER_ASSET = 25

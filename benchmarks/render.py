@@ -19,19 +19,19 @@ import psutil
 import typer
 
 from glowkit import open_dataset
+from glowkit.assets.asset_file import AssetFile
+from glowkit.core.arrays import Floats
+from glowkit.core.limits import Limits
 from glowkit.curation_stages.luminous import STRENGTHS
-from glowkit.formats.asset_file import AssetFile
-from glowkit.geometry.arrays import Floats
 from glowkit.geometry.cameras import VIEWS, Crop
-from glowkit.geometry.colour import psnr, tone_map
 from glowkit.geometry.lights import LIGHT_NAMES, LightName, Lights
-from glowkit.manifests.dataset import Asset
-from glowkit.rendering.blender.cycles import Cycles
-from glowkit.rendering.blender.lighting import LightRig, environment_files
-from glowkit.rendering.blender.loading import load_asset
-from glowkit.rendering.blender.stage import build_stage
-from glowkit.rendering.blender.switches import MaterialSwitches
-from glowkit.rendering.limits import Limits
+from glowkit.imaging.colour import psnr, tone_map
+from glowkit.manifests.reader import Asset
+from glowkit.rendering.blender.load.loading import load_asset
+from glowkit.rendering.blender.render.cycles import Cycles
+from glowkit.rendering.blender.render.lighting import LightRig, environment_files
+from glowkit.rendering.blender.render.map_shaders import MaterialSwitches
+from glowkit.rendering.blender.render.renderer import build_stage
 
 RESOLUTION, DIRECT_SAMPLES, TRUE_SAMPLES = 512, 32, 512
 IMAGES_PER_ASSET = len(VIEWS) * len(LIGHT_NAMES) * len(STRENGTHS)
@@ -54,7 +54,7 @@ class DirectRenderer:
         loaded = load_asset(file, Limits(), scratch)
         self._vertices = loaded.mesh.vertices
         self._scene = scene = build_stage(loaded)
-        peak = loaded.outline.emission_peak
+        peak = loaded.summary.emission_peak
         self._switches = MaterialSwitches(loaded.materials, peak, loaded.textures)
         self._rig = LightRig(scene, lights, environment_files(())[lights.environment.image])
         self._cycles = Cycles(scene, "cpu", 1, scratch)

@@ -20,17 +20,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import typer
-from headless import chromium, find_chromium, settle
+from harness.headless import chromium, find_chromium, settle
 
 import glowkit
-from glowkit.manifests.manifest_file import ROWS_PER_GROUP, SHARDS_KEY, read_shard_index
+from glowkit.manifests.manifest import ROWS_PER_GROUP, SHARDS_KEY, read_shard_index
 from glowkit.manifests.schemas import MANIFEST_FILE
-from glowkit.manifests.store import locate_renders
+from glowkit.manifests.writer import locate_renders
 
 ASSETS_PER_SHARD = 150  # as at 512 px
 VOCABULARY, TAGS_PER_ROW, CATEGORIES = 200_000, 6, 18
 LICENSES = ["by", "by-nc", "by-sa", "by-nc-sa", "cc0"]
-IS_UP_TO_DATE = "import sys; from glowkit.pipeline.report.publish import *; "
+IS_UP_TO_DATE = "import sys; from glowkit.report.publish import *; "
 IS_UP_TO_DATE += "assert is_up_to_date(sys.argv[1])"
 
 

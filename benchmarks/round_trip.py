@@ -16,19 +16,19 @@ import pandas as pd
 import trimesh
 
 import glowkit
-from glowkit.formats.asset_file import AssetFile
-from glowkit.formats.mesh_file import load_scene
-from glowkit.geometry.axes import decode_normals, decode_positions
-from glowkit.geometry.colour import psnr
-from glowkit.geometry.glow import emission_dice
+from glowkit.assets.asset_file import AssetFile
+from glowkit.assets.load import load_scene
+from glowkit.core.limits import Limits
+from glowkit.geometry.cameras import decode_normals, decode_positions
+from glowkit.imaging.colour import psnr
+from glowkit.imaging.scores import emission_dice
 from glowkit.inference.glow_maps import bake_glow_maps
+from glowkit.inference.prepared_mesh import PreparedMesh
 from glowkit.inference.settings import TextureSettings
 from glowkit.inference.textured import Textured
-from glowkit.inference.workpiece import Workpiece
-from glowkit.manifests.folder import StoredRender
+from glowkit.manifests.stored_render import StoredRender
 from glowkit.manifests.view import views_by_name
 from glowkit.rendering.jobs import RenderJob, RenderPlan
-from glowkit.rendering.limits import Limits
 from glowkit.rendering.supervisor import Blender
 
 
@@ -61,12 +61,12 @@ def round_trip(asset, blender, folder):
     bare, out = folder / f"{asset.asset_id}.stl", folder / f"{asset.asset_id}.glb"
     trimesh.Trimesh(asset.mesh.vertices, asset.mesh.faces, process=False).export(bare)
     settings = TextureSettings()
-    workpiece = Workpiece.prepare(load_scene(bare), settings)
-    rasters = [workpiece.rasteriser.view(view.camera, resolution) for view in views]
+    prepared_mesh = PreparedMesh.prepare(load_scene(bare), settings)
+    rasters = [prepared_mesh.rasteriser.view(view.camera, resolution) for view in views]
     true = {name: stacked(views, name) for name in ("albedo", "emission", "mask")}
     painted = zip(rasters, true["albedo"], true["emission"], strict=True)
-    albedo, emission = bake_glow_maps(workpiece, painted, settings.haze)
-    Textured(workpiece, views[0].reference(), albedo, emission, None, 1.0, {}).save(out)
+    albedo, emission = bake_glow_maps(prepared_mesh, painted, settings.haze)
+    Textured(prepared_mesh, views[0].reference(), albedo, emission, None, 1.0, {}).save(out)
 
     plan = RenderPlan(
         views=tuple(asset.views), lights=(), maps=True, resolution=resolution, samples=1

@@ -15,13 +15,13 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from glowkit.assets.asset_file import AssetFile
+from glowkit.core.errors import AssetError
+from glowkit.core.limits import Limits
 from glowkit.curation_stages.screen import ScreenSettings, check_clusters
 from glowkit.curation_stages.verdicts import Rejection
-from glowkit.errors import AssetError
-from glowkit.formats.asset_file import AssetFile
 from glowkit.geometry.fingerprint import fingerprints
 from glowkit.rendering.jobs import Inspection, InspectJob
-from glowkit.rendering.limits import Limits
 from glowkit.rendering.supervisor import Blender
 
 FEWEST_CAUGHT = 4
@@ -83,7 +83,7 @@ def score_fingerprints(index: Index, inspections: dict[str, Inspection]) -> bool
     twins = {(a, b) for a, b in combinations(sorted(index), 2) if original[a] == original[b]}
     matched = {(a, b) for a, b in distance if fingerprint[a] == fingerprint[b]}
     # An index can overlook a copy. An equal triangle count is evidence apart from the fingerprint.
-    triangles = {name: each.outline.triangle_count for name, each in inspections.items()}
+    triangles = {name: each.summary.triangle_count for name, each in inspections.items()}
     copies = {(a, b) for a, b in matched - twins if triangles[a] == triangles[b]}
     unrelated = distance.keys() - twins - copies
 

@@ -13,8 +13,8 @@ from PIL import Image
 from torchvision.utils import save_image
 
 import glowkit
+from glowkit.core.settings import read_values
 from glowkit.models.painter import Painter
-from glowkit.settings import read_values
 from glowkit.training.validation import compare, fixed_reference, sheet
 
 SEEDS = range(5)

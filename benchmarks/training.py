@@ -18,12 +18,12 @@ from paper_size import HAS_GPU, chosen_settings, random_painter, timed
 import glowkit
 from glowkit.models.pictures import level_voxels
 from glowkit.training.assets import TrainingAssets
+from glowkit.training.context import TrainContext
 from glowkit.training.emission_task import EmissionTask
 from glowkit.training.latents import LatentStore
 from glowkit.training.loop import Trainer
 from glowkit.training.maps import Maps, read_maps
 from glowkit.training.schedule import example_indices
-from glowkit.training.workshop import Workshop
 
 STEPS = 2  # after one that warms up
 
@@ -61,9 +61,9 @@ class PlainTask(EmissionTask):
         return super().losses(network, batch)
 
 
-def measure(name, task, settings, workshop, plain=None):
-    workshop.accelerator.free_memory()
-    trainer, waits = Trainer(task, settings, workshop), []
+def measure(name, task, settings, context, plain=None):
+    context.accelerator.free_memory()
+    trainer, waits = Trainer(task, settings, context), []
     indices = example_indices(range(STEPS + 1), trainer.parts, settings.batch_size)
 
     def watched(batches):
@@ -73,7 +73,7 @@ def measure(name, task, settings, workshop, plain=None):
             waits.append(time.perf_counter() - start)
             yield batch
 
-    batches = watched(workshop.load(task.examples, batch_sampler=indices))
+    batches = watched(context.load(task.examples, batch_sampler=indices))
     try:
         with timed() as first:
             losses = trainer.step(0, batches)
@@ -108,22 +108,22 @@ def main():
     painter = random_painter(settings)
     painter.unet.freeze_pretrained_parts()
     with tempfile.TemporaryDirectory() as folder:
-        workshop = Workshop(Path(folder), settings, progress=False)
+        context = TrainContext(Path(folder), settings, progress=False)
         plain_task = PlainTask(painter, assets, MapStore(settings), settings)
-        store = LatentStore(workshop.scratch, painter.autoencoder, 4, settings)
-        store.fill(assets, (STEPS + 1) * settings.batch_size, painter.autoencoder, workshop)
+        store = LatentStore(context.scratch, painter.autoencoder, 4, settings)
+        store.fill(assets, (STEPS + 1) * settings.batch_size, painter.autoencoder, context)
         task = EmissionTask(painter, assets, store, settings)
         plain = None
         for recomputes in (True, False):
             print(f"gradient_checkpointing={str(recomputes).lower()}", flush=True)
             painter.recompute_activations(recomputes)
             with torch.compiler.set_stance("force_eager"):
-                rate = measure("plain", plain_task, settings, workshop, plain)
+                rate = measure("plain", plain_task, settings, context, plain)
                 plain = plain or rate
-                measure("eager", task, settings, workshop, plain)
+                measure("eager", task, settings, context, plain)
             if arguments.compile:
                 painter.compile()
-                measure("compiled", task, settings, workshop, plain)
+                measure("compiled", task, settings, context, plain)
 
 
 if __name__ == "__main__":

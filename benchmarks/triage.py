@@ -14,10 +14,10 @@ from pathlib import Path
 import pandas as pd
 import psutil
 import typer
-from file_server import serving
+from harness.file_server import serving
 
 from glowkit import write_samples
-from glowkit.formats.gltf_document import GltfDocument
+from glowkit.assets.gltf.document import GltfDocument
 
 FILE_BYTES = 3_000_000
 

@@ -3,7 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from glowkit.errors import GlowkitError
+# `glowkit.report` is a function. Python binds a subpackage's name when it is first imported, so
+# that is done here, and undone below.
+from glowkit import report as _report_package  # noqa: F401
+from glowkit.core.errors import GlowkitError
 
 if TYPE_CHECKING:
     from glowkit.evaluation.cases import write_test_set
@@ -11,10 +14,10 @@ if TYPE_CHECKING:
     from glowkit.evaluation.study import study
     from glowkit.inference.material_pipeline import MaterialPipeline, materials
     from glowkit.inference.pipeline import TexturePipeline, texture
-    from glowkit.manifests.dataset import open_dataset
     from glowkit.manifests.export import export
-    from glowkit.pipeline.report.publish import report
+    from glowkit.manifests.reader import open_dataset
     from glowkit.pipeline.run import curate
+    from glowkit.report.publish import report
     from glowkit.samples import write_samples
     from glowkit.training.run import train
 
@@ -46,14 +49,15 @@ _HOMES = {
     "evaluate": ("glowkit.evaluation.run", _MODEL),
     "export": ("glowkit.manifests.export", _BASE),
     "materials": ("glowkit.inference.material_pipeline", _MODEL),
-    "open_dataset": ("glowkit.manifests.dataset", _BASE),
-    "report": ("glowkit.pipeline.report.publish", _BASE),
+    "open_dataset": ("glowkit.manifests.reader", _BASE),
+    "report": ("glowkit.report.publish", _BASE),
     "study": ("glowkit.evaluation.study", _MODEL),
     "texture": ("glowkit.inference.pipeline", _MODEL),
     "train": ("glowkit.training.run", _MODEL),
     "write_samples": ("glowkit.samples", _BASE),
     "write_test_set": ("glowkit.evaluation.cases", _BASE),
 }
+del globals()["report"]
 
 
 def __getattr__(name: str) -> Any:

@@ -6,11 +6,21 @@ from pathlib import Path
 import fsspec
 import pytest
 from filelock import FileLock
-from gltf_validator import validator_errors  # noqa: F401 (a fixture)
 from hypothesis import settings
 from moto.server import ThreadedMotoServer
+from support.blender_bench import Bench, run_script
+from support.gltf_builder import TEXTURES, lantern, png
+from support.gltf_validator import validator_errors  # noqa: F401 (a fixture)
+from support.sharing_tools import copy_of, edit_manifest, varied_rows
+from support.training_tools import train_briefly
 
 import glowkit
+from glowkit.assets.asset_file import AssetFile
+from glowkit.core.limits import Limits
+from glowkit.manifests import manifest
+from glowkit.rendering.supervisor import Blender
+from glowkit.report import facets
+from glowkit.samples import write_samples
 
 # These tests start hundreds of Pythons. With no bytecode on disk, as in many container images,
 # compiling their imports anew takes most of the time.
@@ -84,3 +94,74 @@ def s3():
         if left := system.find("bucket"):
             system.rm(left)
     server.stop()
+
+
+@pytest.fixture(scope="session")
+def bench(tmp_path_factory):
+    blender = Blender(Limits(timeout_s=120))
+    yield Bench(blender, tmp_path_factory.mktemp("renders"))
+    blender.close()
+
+
+@pytest.fixture(scope="session")
+def exported(tmp_path_factory):
+    """A folder with the lantern as Blender saves it in each format. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("exported")
+    lantern().save(folder / "lantern.glb")
+    (folder / "textures").mkdir()
+    for name, texels in TEXTURES.items():
+        (folder / "textures" / f"{name}.png").write_bytes(png(texels))
+    run_script("export_formats.py", folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def plain(bench, tmp_path_factory):
+    """The lantern as a plain GLB: what every variant of it must equal."""
+    return bench.examine(lantern().save(tmp_path_factory.mktemp("plain") / "lantern.glb"))
+
+
+@pytest.fixture(scope="session")
+def mio_folder(sample_dataset, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("export") / "mio"
+    glowkit.export(sample_dataset, folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def mio_segmenter(mio_folder, tmp_path_factory):
+    out = tmp_path_factory.mktemp("segmenter")
+    return glowkit.train("materials", mio_folder, out, "tiny", {"steps": 60}, progress=False)
+
+
+@pytest.fixture(scope="session")
+def brief_run(sample_dataset, tmp_path_factory):
+    return train_briefly(sample_dataset, tmp_path_factory.mktemp("brief"))
+
+
+@pytest.fixture(scope="session")
+def asset(sample_dataset):
+    return sample_dataset[min(sample_dataset)]
+
+
+@pytest.fixture(scope="session")
+def varied(sample_dataset, tmp_path_factory):
+    """A reported dataset, whose rows and indexes each span several files. One lacks a viewer."""
+    folder = copy_of(sample_dataset.folder, tmp_path_factory.mktemp("varied") / "lamps é #1")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(manifest, "ROWS_PER_GROUP", 700)
+        patch.setattr(facets, "ENTRIES_PER_FILE", 400)
+        edit_manifest(folder, varied_rows)
+        glowkit.report(folder, viewers=3)
+    return glowkit.open_dataset(folder)
+
+
+@pytest.fixture
+def bare(sample_dataset, tmp_path):
+    return copy_of(sample_dataset.folder, tmp_path / "dataset")
+
+
+@pytest.fixture(scope="session")
+def lamp(tmp_path_factory):
+    [sample] = write_samples(tmp_path_factory.mktemp("lamp"), 1)
+    return AssetFile(sample.path, sample.path.parent)

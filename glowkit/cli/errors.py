@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import typer
 
-from glowkit.errors import GlowkitError
+from glowkit.core.errors import GlowkitError
 
 
 @contextmanager

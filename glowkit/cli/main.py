@@ -52,10 +52,10 @@ def curate(
     """Take assets through the five stages into a Parquet dataset."""
     with errors_as_one_line():
         run = glowkit.curate
-        from glowkit.manifests import files
-        from glowkit.pipeline.funnel import summarise
-        from glowkit.pipeline.report.publish import PAGE_FILE
+        from glowkit.core import files
         from glowkit.pipeline.settings import CurationSettings
+        from glowkit.report.funnel import summarise
+        from glowkit.report.publish import PAGE_FILE
 
         settings = CurationSettings.load(config, overrides or ())
         dataset = run(sources, out, settings, until=until, limit=limit, address=address)
@@ -97,7 +97,7 @@ def train(
 ) -> None:
     """Train a model on a curated dataset. The same command resumes a stopped run."""
     with errors_as_one_line():
-        from glowkit.settings import read_values
+        from glowkit.core.settings import read_values
 
         folder = glowkit.train(model, data, out, preset, read_values(config, overrides or ()))
     typer.echo(f"The checkpoint is in {folder}")

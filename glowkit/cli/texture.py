@@ -70,12 +70,14 @@ def texture(
 
 
 def _summary(textured: "Textured", out: str | Path) -> str:
-    workpiece = textured.workpiece
+    prepared_mesh = textured.prepared_mesh
     notes = [
         f"{len(textured.record['views'])} views",
         f"strength {textured.strength:.2f}" if textured.emission.any() else "nothing glows",
-        f"unwrapped (UVs were {workpiece.uv_fault})" if workpiece.uv_fault else "kept its UVs",
+        f"unwrapped (UVs were {prepared_mesh.uv_fault})"
+        if prepared_mesh.uv_fault
+        else "kept its UVs",
     ]
-    if left_out := workpiece.atlas.surface.left_out:
+    if left_out := prepared_mesh.atlas.surface.left_out:
         notes.append(f"{left_out:,} faces of ground or far specks left plain (see whole_scene)")
     return f"Wrote {out}: {', '.join(notes)}"

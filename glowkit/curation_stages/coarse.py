@@ -5,14 +5,14 @@ from typing import BinaryIO
 
 from pydantic import BaseModel, Field, NonNegativeInt
 
+from glowkit.assets.asset_file import GLTF_SUFFIXES, SUFFIXES, AssetFile
+from glowkit.assets.gltf.document import GltfDocument, find_uri, malformed_is_unreadable
+from glowkit.assets.gltf.summary import credit_gltf, summarise_gltf
+from glowkit.assets.summary import STORED_SUMMARY, AssetSummary, Credit
+from glowkit.core.errors import AssetError
+from glowkit.core.limits import Limits
+from glowkit.core.settings import Settings
 from glowkit.curation_stages.verdicts import Rejection
-from glowkit.errors import AssetError
-from glowkit.formats.asset_file import GLTF_SUFFIXES, SUFFIXES, AssetFile
-from glowkit.formats.gltf_document import GltfDocument, find_uri, malformed_is_unreadable
-from glowkit.formats.gltf_outline import credit_gltf, outline_gltf
-from glowkit.formats.outline import Credit, Outline
-from glowkit.rendering.limits import Limits
-from glowkit.settings import Settings
 
 
 class CoarseSettings(Settings):
@@ -22,10 +22,10 @@ class CoarseSettings(Settings):
 
 
 class Header(BaseModel, frozen=True):
-    """What a file says of itself before it is read whole. Only glTF has an outline here."""
+    """What a file says of itself before it is read whole. Only glTF has an summary here."""
 
     file_bytes: int
-    outline: Outline | None = None
+    summary: AssetSummary | None = Field(None, validation_alias=STORED_SUMMARY)
     credit: Credit = Credit()
 
 
@@ -44,7 +44,9 @@ def read_header(file: BinaryIO, size: int, suffix: str, limits: Limits) -> Heade
         return Header(file_bytes=size)
     document = GltfDocument.from_stream(file, size)
     with malformed_is_unreadable():
-        return Header(file_bytes=size, outline=outline_gltf(document), credit=credit_gltf(document))
+        return Header(
+            file_bytes=size, summary=summarise_gltf(document), credit=credit_gltf(document)
+        )
 
 
 def gltf_side_files(asset: AssetFile, limits: Limits) -> list[Path | None]:
@@ -59,13 +61,13 @@ def check_format_has_materials(suffix: str) -> None:
         raise Rejection("coarse", "no_materials", f"{suffix} files hold no materials")
 
 
-def check_outline(outline: Outline, settings: CoarseSettings) -> None:
-    if outline.vertex_count < settings.min_vertices:
-        detail = f"{outline.vertex_count} vertices, under {settings.min_vertices}"
+def check_outline(summary: AssetSummary, settings: CoarseSettings) -> None:
+    if summary.vertex_count < settings.min_vertices:
+        detail = f"{summary.vertex_count} vertices, under {settings.min_vertices}"
         raise Rejection("coarse", "too_few_vertices", detail)
-    if outline.triangle_count == 0:
+    if summary.triangle_count == 0:
         raise Rejection("coarse", "degenerate_geometry", "no face has any area")
-    if not outline.materials:
+    if not summary.materials:
         raise Rejection("coarse", "no_materials", "no face has a material")
 
 

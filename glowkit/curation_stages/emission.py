@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from glowkit.assets.summary import AssetSummary
 from glowkit.curation_stages.verdicts import Rejection
-from glowkit.formats.outline import Outline
 
 
-def check_outline(outline: Outline) -> None:
-    emitting = [material for material in outline.materials if material.emission_peak > 0]
+def check_outline(summary: AssetSummary) -> None:
+    emitting = [material for material in summary.materials if material.emission_peak > 0]
     if not emitting:
         detail = "texture x factor x strength is zero in every material"
         raise Rejection("emission", "no_emission", detail)
@@ -17,11 +17,11 @@ def check_outline(outline: Outline) -> None:
     if all(material.emission_is_base_colour for material in mapped):
         detail = "every emission map repeats its material's base colour"
         raise Rejection("emission", "emission_equals_base_color", detail)
-    check_metallic_roughness(outline)
+    check_metallic_roughness(summary)
 
 
-def check_metallic_roughness(outline: Outline) -> None:
-    if not any(material.has_metallic_roughness_map for material in outline.materials):
+def check_metallic_roughness(summary: AssetSummary) -> None:
+    if not any(material.has_metallic_roughness_map for material in summary.materials):
         detail = "no material has both metallic and roughness from a texture"
         raise Rejection("emission", "no_metallic_roughness_map", detail)
 

@@ -6,12 +6,12 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import BaseModel, Field, PositiveFloat, model_validator
 
+from glowkit.core.arrays import Floats
+from glowkit.core.settings import Settings
 from glowkit.curation_stages.verdicts import Rejection
-from glowkit.geometry.arrays import Floats
 from glowkit.geometry.cameras import VIEWS
-from glowkit.geometry.colour import brightest_channel
+from glowkit.imaging.colour import brightest_channel
 from glowkit.manifests.view import View
-from glowkit.settings import Settings
 
 STRENGTHS = (1.0, 1.25, 1.5, 1.75, 2.0, 2.5, 3.0)
 # A probe's ratios are only near the full render's, so it rejects only what misses by this much.

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from pydantic import Field, field_validator
 
+from glowkit.core import files
+from glowkit.core.settings import Settings
 from glowkit.curation_stages.verdicts import Rejection
 from glowkit.geometry.cameras import VIEWS
 from glowkit.geometry.lights import LIGHT_NAMES
-from glowkit.manifests import files
 from glowkit.rendering.jobs import DeviceChoice, RenderPlan
-from glowkit.settings import Settings
 
 PROBE_RESOLUTION = 128
 PROBE_SAMPLES = 4

@@ -22,13 +22,13 @@ from pydantic import (
     model_validator,
 )
 
+from glowkit.core.errors import AssetError
+from glowkit.core.settings import Settings
 from glowkit.curation_stages.verdicts import Rejection
-from glowkit.errors import AssetError
 from glowkit.geometry.clusters import Clusters
-from glowkit.geometry.colour import to_levels
+from glowkit.imaging.colour import to_levels
 from glowkit.manifests.view import View
 from glowkit.rendering.jobs import RenderPlan
-from glowkit.settings import Settings
 
 # The paper's four views, under one even light whatever the asset's own lights are.
 PREVIEW_PLAN = RenderPlan(

@@ -6,17 +6,17 @@ from typing import Self
 
 import numpy as np
 
+from glowkit.assets.gltf.framing import frame_scene
+from glowkit.assets.gltf.material_values import emissive_strength, highest_emission_factor
+from glowkit.assets.gltf.sampler import MaterialSampler
+from glowkit.assets.gltf.scene import Scene
+from glowkit.assets.load import load_scene, reading_materials
+from glowkit.core.arrays import Floats
+from glowkit.core.threads import in_chunks
 from glowkit.evaluation.cases import CURATED_LIMITS
-from glowkit.formats.gltf_framing import frame_scene
-from glowkit.formats.gltf_looks import Look
-from glowkit.formats.gltf_material_values import emissive_strength, highest_emission_factor
-from glowkit.formats.gltf_scene import Scene
-from glowkit.formats.mesh_file import load_scene, reading_materials
-from glowkit.geometry.arrays import Floats
-from glowkit.geometry.colour import linear_to_srgb
-from glowkit.geometry.scores import overlap
-from glowkit.manifests.dataset import Asset
-from glowkit.rendering.chunks import in_chunks
+from glowkit.imaging.colour import linear_to_srgb
+from glowkit.imaging.scores import overlap
+from glowkit.manifests.reader import Asset
 from glowkit.rendering.rasteriser import Raster, Rasteriser
 
 # The paper's range. What a file's strength has beyond it counts as part of the emission map.
@@ -49,7 +49,7 @@ class Appearance:
         """The mesh may have been moved, scaled, remeshed or unwrapped, but not turned."""
         scene = load_scene(path, CURATED_LIMITS)
         with reading_materials(path):
-            colour, emission = Look.base_colour(scene), Look.emission(scene)
+            colour, emission = MaterialSampler.base_colour(scene), MaterialSampler.emission(scene)
             strength, factor = emissive_strength(scene), highest_emission_factor(scene)
         # As in curation, no map is brighter than 1.
         gain = factor / max(np.clip(strength, *STRENGTHS), factor * emission.peak_light)
@@ -66,7 +66,7 @@ def stacked(asset: Asset, name: str) -> np.ndarray:
     return np.stack([getattr(view, name) for view in asset.views.values()])
 
 
-def _best_framed(scene: Scene, colour: Look, asset: Asset) -> list[Raster]:
+def _best_framed(scene: Scene, colour: MaterialSampler, asset: Asset) -> list[Raster]:
     """A bare mesh has lost its ground and specks already; a source file has them still."""
     true, tried = stacked(asset, "mask") > 0, {}
     for whole_scene in (True, False):
@@ -78,7 +78,7 @@ def _best_framed(scene: Scene, colour: Look, asset: Asset) -> list[Raster]:
     return tried[max(tried)]
 
 
-def _map(raster: Raster, look: Look, gain: float) -> Floats:
+def _map(raster: Raster, look: MaterialSampler, gain: float) -> Floats:
     """Averaged as light over each pixel's rays, and rounded to 8 bits, as the dataset's are."""
     faces, weights = raster.rays.faces.ravel(), raster.rays.weights.reshape(-1, 2)
     light = np.zeros((len(faces), 3), np.float32)

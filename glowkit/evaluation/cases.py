@@ -10,14 +10,13 @@ import pandas as pd
 import pyarrow.compute as pc
 import trimesh
 
-from glowkit.errors import GlowkitError
+from glowkit.core.errors import GlowkitError
+from glowkit.core.files import new_folder
+from glowkit.core.limits import Limits, MeshLimits
 from glowkit.evaluation.settings import CaseSettings, Split
-from glowkit.formats.mesh_file import MeshLimits
-from glowkit.formats.pictures import encode_png
 from glowkit.geometry.lights import LIGHT_NAMES, LightName
-from glowkit.manifests.dataset import Asset, Dataset, open_dataset
-from glowkit.manifests.new_folder import new_folder
-from glowkit.rendering.limits import Limits
+from glowkit.imaging.pictures import encode_png
+from glowkit.manifests.reader import Asset, Dataset, open_dataset
 
 # Subfolders, of the inputs and of the predictions alike.
 MAIN, DIM, BRIGHT = ".", "dim", "bright"

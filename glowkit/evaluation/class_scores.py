@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from glowkit.core.arrays import Floats
 from glowkit.evaluation.summary import RESAMPLES, Table, figure
-from glowkit.geometry.arrays import Floats
-from glowkit.geometry.scores import class_ious
+from glowkit.imaging.scores import class_ious
 from glowkit.manifests.labels import LabelTable
 
 ALL = "all"

@@ -9,16 +9,15 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from glowkit.errors import GlowkitError
+from glowkit.core.arrays import Floats
+from glowkit.core.errors import GlowkitError
 from glowkit.evaluation.appearance import Appearance
 from glowkit.evaluation.cases import BRIGHT, DIM, MAIN, Case
 from glowkit.evaluation.pixel_scores import likeness, mean_error, near_glow
 from glowkit.evaluation.results import INTERVALS, METHOD, Evaluation, Example, sheet
 from glowkit.evaluation.summary import summarised, table_of
-from glowkit.geometry.arrays import Floats
-from glowkit.geometry.glow import emission_dice
-from glowkit.geometry.scores import overlap
-from glowkit.manifests.dataset import Asset, Dataset
+from glowkit.imaging.scores import emission_dice, overlap
+from glowkit.manifests.reader import Asset, Dataset
 
 if TYPE_CHECKING:
     from glowkit.evaluation.perception import Perception

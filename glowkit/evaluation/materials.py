@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from glowkit.errors import AssetError
+from glowkit.assets.gltf.sampler import MaterialSampler
+from glowkit.core.arrays import Floats, Integers
+from glowkit.core.errors import AssetError
 from glowkit.evaluation.appearance import stacked
 from glowkit.evaluation.cases import listed_ids, random_for
 from glowkit.evaluation.class_scores import class_scores
@@ -19,13 +21,11 @@ from glowkit.evaluation.relighting import Relighter, why_not_relit
 from glowkit.evaluation.results import INTERVALS, METHOD, Evaluation, Example, sheet
 from glowkit.evaluation.settings import EvaluationSettings, Networks, Split
 from glowkit.evaluation.summary import summarised, table_of
-from glowkit.formats.gltf_looks import Look
-from glowkit.geometry.arrays import Floats, Integers
 from glowkit.inference.material_pipeline import MaterialPipeline
 from glowkit.inference.settings import MaterialSettings
-from glowkit.manifests.dataset import Asset, Dataset
 from glowkit.manifests.derived_labels import derived_labels
 from glowkit.manifests.labels import LabelTable, label_confusion
+from glowkit.manifests.reader import Asset, Dataset
 
 CONSTANT = "best constant"
 _CHANNELS = ("metallic", "roughness")
@@ -77,9 +77,9 @@ def score_on_assets(
         for asset_id in tqdm(ids, "scores", unit="asset", disable=not progress):
             asset = dataset[asset_id]
             rebuilt, true = Rebuilt(asset, voting), stacked(asset, "metallic_roughness")
-            colour = Look.of_map(rebuilt.workpiece.atlas.corner_uv, rebuilt.albedo)
-            classes, _ = pipeline.classify(rebuilt.workpiece, colour, voting, settings.seed)
-            label_map = rebuilt.workpiece.atlas.image(classes + 1)
+            colour = MaterialSampler.of_map(rebuilt.prepared_mesh.atlas.corner_uv, rebuilt.albedo)
+            classes, _ = pipeline.classify(rebuilt.prepared_mesh, colour, voting, settings.seed)
+            label_map = rebuilt.prepared_mesh.atlas.image(classes + 1)
             labels = rebuilt.label_views(label_map) * (stacked(asset, "mask") > 0)
             found, seen = np.pad(table.values, [(1, 0), (0, 0)])[labels], labels > 0
             scored = {

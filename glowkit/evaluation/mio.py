@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from glowkit.errors import GlowkitError
+from glowkit.core.errors import GlowkitError
 from glowkit.evaluation.class_scores import class_scores
 from glowkit.evaluation.results import INTERVALS, METHOD, Evaluation, Example, sheet
 from glowkit.evaluation.settings import Split

@@ -11,16 +11,16 @@ from safetensors import SafetensorError, safe_open
 from tqdm import tqdm
 
 from glowkit import __version__
-from glowkit.errors import AssetError, GlowkitError
+from glowkit.assets.gltf.document import GltfDocument, malformed_is_unreadable
+from glowkit.assets.load import load_scene
+from glowkit.core import files
+from glowkit.core.errors import AssetError, GlowkitError
 from glowkit.evaluation.cases import CURATED_LIMITS, Case, write_inputs
 from glowkit.evaluation.settings import EvaluationSettings
-from glowkit.formats.gltf_document import GltfDocument, malformed_is_unreadable
-from glowkit.formats.mesh_file import load_scene
 from glowkit.inference.pipeline import TexturePipeline
+from glowkit.inference.prepared_mesh import PreparedMesh
 from glowkit.inference.settings import TextureSettings
-from glowkit.inference.workpiece import Workpiece
-from glowkit.manifests import files
-from glowkit.manifests.dataset import Dataset
+from glowkit.manifests.reader import Dataset
 
 # In each GLB's record: a digest of all that it was made from.
 _STAMP = "evaluated_from"
@@ -64,10 +64,10 @@ def paint_cases(
             except GlowkitError as error:
                 logging.getLogger(__name__).warning("%s will count as missing", error)
                 continue
-            workpiece = Workpiece.prepare(mesh, texturing)
+            prepared_mesh = PreparedMesh.prepare(mesh, texturing)
             for name, stamp in stamps.items():
                 picture = scratch / name.with_suffix(".png")
-                textured = pipeline(workpiece, picture, texturing, seed=settings.seed)
+                textured = pipeline(prepared_mesh, picture, texturing, seed=settings.seed)
                 textured.record[_STAMP] = stamp
                 files.write_bytes(str(folder / name), textured.glb())
 

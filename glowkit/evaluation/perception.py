@@ -19,9 +19,9 @@ from torchmetrics.functional.image import lpips as lpips_module
 from transformers import CLIPVisionModelWithProjection
 from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 
-from glowkit.errors import GlowkitError
+from glowkit.core.arrays import Flags, Floats
+from glowkit.core.errors import GlowkitError
 from glowkit.evaluation.settings import Networks
-from glowkit.geometry.arrays import Flags, Floats
 from glowkit.models.devices import chosen_device
 from glowkit.models.pictures import channels_first
 from glowkit.models.pretrained import fetching, quietly

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.ndimage import maximum_filter
 from skimage.metrics import structural_similarity
 
-from glowkit.geometry.arrays import Flags, Floats
-from glowkit.geometry.colour import psnr
-from glowkit.geometry.glow import glows
+from glowkit.core.arrays import Flags, Floats
+from glowkit.imaging.colour import psnr
+from glowkit.imaging.scores import glows
 
 # What equal pictures score, so that means stay finite.
 MOST_PSNR = 100.0

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from glowkit.assets.asset_file import AssetFile
+from glowkit.core.arrays import Floats
+from glowkit.core.limits import Limits
 from glowkit.evaluation.settings import Relighting
-from glowkit.formats.asset_file import AssetFile
-from glowkit.geometry.arrays import Floats
-from glowkit.manifests.folder import StoredRender
+from glowkit.manifests.stored_render import StoredRender
 from glowkit.manifests.view import views_by_name
 from glowkit.rendering.jobs import RenderJob, RenderPlan
-from glowkit.rendering.limits import Limits
 from glowkit.rendering.supervisor import Blender
 
 

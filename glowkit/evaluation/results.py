@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glowkit import pages
+from glowkit.core import files
+from glowkit.core.arrays import Floats
 from glowkit.evaluation.summary import RESAMPLES, Table
-from glowkit.formats.pictures import encode_jpeg, to_image
-from glowkit.geometry.arrays import Floats
-from glowkit.manifests import files
+from glowkit.imaging.pictures import encode_jpeg, to_image
+from glowkit.report import templating
 
 METHOD = "this method"
 SCORES_FILE, SUMMARY_FILE, TABLES_FILE = "scores.parquet", "summary.parquet", "results.md"
@@ -65,7 +65,7 @@ class Evaluation:
         ranked = sorted(self.examples, key=lambda example: example.rank, reverse=True)
         count = min(_SHOWN_CASES, -(-len(ranked) // 2))
         sides = {"Best": ranked[:count], "Worst": ranked[count:][::-1][:count]}
-        return pages.render("glowkit.evaluation", "results.html", evaluation=self, sides=sides)
+        return templating.render("glowkit.evaluation", "results.html", evaluation=self, sides=sides)
 
 
 def sheet(rows: list[list[Floats]]) -> str:

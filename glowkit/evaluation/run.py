@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-from glowkit.errors import GlowkitError
+from glowkit.core import files
+from glowkit.core.errors import GlowkitError
 from glowkit.evaluation.cases import listed_cases
 from glowkit.evaluation.emission import predictions_in, score_predictions
 from glowkit.evaluation.painting import paint_cases
 from glowkit.evaluation.results import Evaluation
 from glowkit.evaluation.settings import EvaluationSettings, Split
 from glowkit.inference.material_pipeline import MaterialPipeline
-from glowkit.manifests import files
-from glowkit.manifests.dataset import Dataset, open_dataset
 from glowkit.manifests.mio_folder import is_mio_folder
+from glowkit.manifests.reader import Dataset, open_dataset
 from glowkit.models.config import SEGMENTER_FILE, UNET_FILE
 
 

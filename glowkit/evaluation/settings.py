@@ -4,9 +4,9 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from glowkit.core.settings import Settings
 from glowkit.geometry.lights import LightName
 from glowkit.manifests.mio_folder import Encoding
-from glowkit.settings import Settings
 
 Split = Literal["test", "validation", "all"]
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glowkit.geometry.arrays import Floats
+from glowkit.core.arrays import Floats
 
 RESAMPLES = 2000
 # Columns that end so hold an error, which is summed up as a root mean square.

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glowkit.geometry.arrays import Floats, Integers
+from glowkit.core.arrays import Floats, Integers
 from glowkit.geometry.mesh import triangle_areas
 from glowkit.geometry.normalisation import is_on_floor
 

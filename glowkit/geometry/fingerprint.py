@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import coo_array, csgraph
 from scipy.spatial import KDTree
 
-from glowkit.geometry.arrays import Floats
+from glowkit.core.arrays import Floats
 from glowkit.geometry.mesh import triangle_areas
 
 # Quantising real assets to 11 bits, as Draco does by default, moves them by up to 0.0025.

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from glowkit.geometry.arrays import Flags, Floats, Integers
+from glowkit.core.arrays import Flags, Floats, Integers
 
 
 def triangle_areas(triangles: Floats) -> Floats:

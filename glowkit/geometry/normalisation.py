@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from glowkit.geometry.arrays import Flags, Floats
+from glowkit.core.arrays import Flags, Floats
 from glowkit.geometry.cameras import OBJECT_RADIUS
 from glowkit.geometry.mesh import triangle_areas
 

@@ -3,7 +3,7 @@
 import numpy as np
 from mapbox_earcut import triangulate_float64
 
-from glowkit.geometry.arrays import Floats, Integers
+from glowkit.core.arrays import Floats, Integers
 
 
 def triangulate(points: Floats, sizes: Integers) -> Integers:

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from glowkit.geometry.arrays import Flags, Floats, Integers
+from glowkit.core.arrays import Flags, Floats, Integers
 from glowkit.geometry.mesh import Mesh, triangle_areas
 from glowkit.geometry.normalisation import has_area, normalising_transform, object_faces
 from glowkit.geometry.topology import connected_faces, distinct_rows

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from glowkit.geometry.arrays import Floats, Integers
+from glowkit.core.arrays import Floats, Integers
 
 
 def distinct_rows(*columns: NDArray) -> tuple[Integers, Integers]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import xatlas
 
-from glowkit.geometry.arrays import Flags, Floats, Integers
+from glowkit.core.arrays import Flags, Floats, Integers
 from glowkit.geometry.surface import Surface
 
 # xatlas's time grows with the square of a chart's size, so it is given the mesh in pieces.

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import distance_transform_edt, maximum_filter
 from scipy.sparse import coo_array, csr_array
 
-from glowkit.geometry.arrays import Floats, Integers
+from glowkit.core.arrays import Floats, Integers
 from glowkit.geometry.surface import Surface, interpolate
 from glowkit.geometry.topology import connected_faces, edge_keys, split_by_uv
 from glowkit.rendering.rasteriser import UvRasteriser

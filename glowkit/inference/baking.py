@@ -7,10 +7,10 @@ import numpy as np
 from scipy.ndimage import maximum_filter
 from scipy.sparse import csr_array
 
-from glowkit.geometry.arrays import Flags, Floats, Integers
+from glowkit.core.arrays import Flags, Floats, Integers
+from glowkit.core.threads import dot, in_chunks
 from glowkit.inference.atlas import Atlas
 from glowkit.inference.filling import spread
-from glowkit.rendering.chunks import dot, in_chunks
 from glowkit.rendering.maps import RAYS_PER_SIDE
 from glowkit.rendering.rasteriser import Raster, Rasteriser
 

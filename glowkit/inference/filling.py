@@ -6,7 +6,7 @@ from scipy.sparse.csgraph import connected_components, laplacian
 from scipy.sparse.linalg import splu
 from scipy.spatial import KDTree
 
-from glowkit.geometry.arrays import Flags, Floats
+from glowkit.core.arrays import Flags, Floats
 from glowkit.inference.atlas import Atlas
 
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from glowkit.geometry.arrays import Flags, Floats
-from glowkit.geometry.colour import brightest_channel, linear_to_srgb
+from glowkit.core.arrays import Flags, Floats
+from glowkit.imaging.colour import brightest_channel, linear_to_srgb
+from glowkit.inference.prepared_mesh import PreparedMesh
 from glowkit.inference.view_selection import view_weight
-from glowkit.inference.workpiece import Workpiece
 from glowkit.rendering.rasteriser import Raster
 
 # The share of the weight on a texel that must glow for it to. Out of sight, only a hole within a
@@ -18,7 +18,7 @@ GLOW_PADDING = 4
 
 
 def bake_glow_maps(
-    workpiece: Workpiece, views: Iterable[tuple[Raster, Floats, Floats]], haze: float
+    prepared_mesh: PreparedMesh, views: Iterable[tuple[Raster, Floats, Floats]], haze: float
 ) -> tuple[Floats, Floats]:
     """From each view's sRGB albedo and emission to those two maps. `haze` is linear."""
     floor = float(linear_to_srgb(np.array(haze)))
@@ -26,7 +26,7 @@ def bake_glow_maps(
     def glowing(emission: Floats) -> Flags:
         return brightest_channel(emission) > floor
 
-    baker = workpiece.baker(channels=7)
+    baker = prepared_mesh.baker(channels=7)
     for raster, albedo, emission in views:
         glows = glowing(emission)[..., None]
         baker.add(raster, np.dstack([albedo, emission * glows, glows]), view_weight(raster.camera))
@@ -34,4 +34,4 @@ def bake_glow_maps(
     albedo, emission, votes = baked.values[:, :3], baked.values[:, 3:6], baked.values[:, 6]
     agreed = np.where(baked.seen, votes > SEEN_QUORUM, baked.reached & (votes > UNSEEN_QUORUM))
     emission = emission * (agreed & glowing(emission))[:, None]
-    return workpiece.atlas.image(albedo), workpiece.atlas.image(emission, GLOW_PADDING)
+    return prepared_mesh.atlas.image(albedo), prepared_mesh.atlas.image(emission, GLOW_PADDING)

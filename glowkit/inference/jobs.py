@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from glowkit.errors import GlowkitError
-from glowkit.formats.mesh_file import MESH_SUFFIXES
-from glowkit.formats.pictures import PICTURE_SUFFIXES
+from glowkit.assets.load import MESH_SUFFIXES
+from glowkit.core import files
+from glowkit.core.errors import GlowkitError
+from glowkit.imaging.pictures import PICTURE_SUFFIXES
 from glowkit.inference.outputs import checked_output
 from glowkit.inference.pipeline import TexturePipeline
 from glowkit.inference.settings import TextureSettings
 from glowkit.inference.textured import SIDE_FILES, Textured
-from glowkit.manifests import files
 
 
 @dataclass(frozen=True)

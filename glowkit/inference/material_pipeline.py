@@ -3,18 +3,18 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from glowkit.errors import GlowkitError
-from glowkit.formats.gltf_looks import Look
-from glowkit.formats.gltf_scene import Scene
-from glowkit.formats.gltf_specular import convert_specular_materials
-from glowkit.formats.mesh_file import load_scene, reading_materials
-from glowkit.geometry.arrays import Flags, Integers
+from glowkit.assets.gltf.sampler import MaterialSampler
+from glowkit.assets.gltf.scene import Scene
+from glowkit.assets.gltf.specular import convert_specular_materials
+from glowkit.assets.load import load_scene, reading_materials
+from glowkit.core.arrays import Flags, Integers
+from glowkit.core.errors import GlowkitError
 from glowkit.inference.material_views import view_picture, voting_views
 from glowkit.inference.outputs import checked_output
+from glowkit.inference.prepared_mesh import PreparedMesh
 from glowkit.inference.segmented import SIDE_FILES, Segmented
 from glowkit.inference.settings import MaterialSettings, VotingSettings
 from glowkit.inference.voting import Ballot
-from glowkit.inference.workpiece import Workpiece
 
 if TYPE_CHECKING:
     from glowkit.models.segmenter import Segmenter
@@ -47,28 +47,37 @@ class MaterialPipeline:
         self.segmenter.labels.allowed(settings.metaclass)
 
     def classify(
-        self, workpiece: Workpiece, colour: Look, settings: VotingSettings, seed: int = 0
+        self,
+        prepared_mesh: PreparedMesh,
+        colour: MaterialSampler,
+        settings: VotingSettings,
+        seed: int = 0,
     ) -> tuple[Integers, Flags]:
         """For each texel, an index into the segmenter's classes, and whether any view saw it."""
         segmenter = self.segmenter
-        ballot = Ballot(workpiece, colour, segmenter.labels)
+        ballot = Ballot(prepared_mesh, colour, segmenter.labels)
         side = min(segmenter.resolution, MOST_VIEW_SIDE)
         for view in voting_views(seed):
-            raster = workpiece.rasteriser.view(view.camera, side)
+            raster = prepared_mesh.rasteriser.view(view.camera, side)
             votes = segmenter.votes(view_picture(raster, colour), side, settings.metaclass)
             ballot.add(raster, votes, view.weight)
         return ballot.count(settings)
 
     def _segment(
-        self, scene: Scene, colour: Look, before: Look, settings: MaterialSettings, seed: int
+        self,
+        scene: Scene,
+        colour: MaterialSampler,
+        before: MaterialSampler,
+        settings: MaterialSettings,
+        seed: int,
     ) -> Segmented:
         self.check(settings)
-        workpiece = Workpiece.prepare(scene, settings, colour.is_clear)
-        classes, seen = self.classify(workpiece, colour, settings, seed)
+        prepared_mesh = PreparedMesh.prepare(scene, settings, colour.is_clear)
+        classes, seen = self.classify(prepared_mesh, colour, settings, seed)
         if colour.is_clear and not seen.any():
             raise GlowkitError(f"cannot use the mesh {scene.sources[0]}: it is wholly transparent")
         record = {"seed": seed, "settings": settings.model_dump()}
-        return Segmented(workpiece, colour, before, self.segmenter.labels, classes, record)
+        return Segmented(prepared_mesh, colour, before, self.segmenter.labels, classes, record)
 
 
 def materials(
@@ -90,9 +99,9 @@ def materials(
     return segmented
 
 
-def _load(path: Path, settings: MaterialSettings) -> tuple[Scene, Look, Look]:
+def _load(path: Path, settings: MaterialSettings) -> tuple[Scene, MaterialSampler, MaterialSampler]:
     """With its colour, and the metallic and roughness that it has now."""
     scene = load_scene(path, settings.limits, side_materials=True)
     with reading_materials(path):
         convert_specular_materials(scene)
-        return scene, Look.base_colour(scene), Look.metallic_roughness(scene)
+        return scene, MaterialSampler.base_colour(scene), MaterialSampler.metallic_roughness(scene)

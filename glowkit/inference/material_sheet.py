@@ -3,14 +3,14 @@
 import numpy as np
 from PIL import Image, ImageDraw
 
-from glowkit.formats.gltf_document import Json
-from glowkit.formats.gltf_looks import Look
-from glowkit.formats.pictures import encode_jpeg, to_image
-from glowkit.geometry.arrays import Floats, Integers
-from glowkit.geometry.axes import decode_normals
-from glowkit.geometry.shading import glossy_picture
+from glowkit.assets.gltf.document import Json
+from glowkit.assets.gltf.sampler import MaterialSampler
+from glowkit.core.arrays import Floats, Integers
+from glowkit.geometry.cameras import decode_normals
+from glowkit.imaging.pictures import encode_jpeg, to_image
+from glowkit.imaging.shading import glossy_picture
+from glowkit.inference.prepared_mesh import PreparedMesh
 from glowkit.inference.preview import BACKGROUND, CAMERAS, TILE
-from glowkit.inference.workpiece import Workpiece
 from glowkit.manifests.labels import label_colours
 from glowkit.rendering.rasteriser import Raster
 
@@ -18,10 +18,10 @@ LEGEND_WIDTH, LINE = 300, 22
 
 
 def before_and_after(
-    workpiece: Workpiece,
-    colour: Look,
-    before: Look,
-    after: Look,
+    prepared_mesh: PreparedMesh,
+    colour: MaterialSampler,
+    before: MaterialSampler,
+    after: MaterialSampler,
     labels: Integers,
     legend: list[Json],
 ) -> bytes:
@@ -30,14 +30,16 @@ def before_and_after(
     sheet = Image.new("RGB", (left + LEGEND_WIDTH, TILE * 3), BACKGROUND)
     label_map = label_colours().take(labels, axis=0)
     for column, camera in enumerate(CAMERAS):
-        raster = workpiece.rasteriser.view(camera, TILE)
+        raster = prepared_mesh.rasteriser.view(camera, TILE)
         albedo = _seen(raster, colour)
         normals = decode_normals(raster.normal) @ camera.camera_to_world[:3, :3]
         lit = [
             glossy_picture(albedo[..., :3], normals, _seen(raster, look)[..., [2, 1]])
             for look in (before, after)
         ]
-        for row, image in enumerate([*lit, raster.textured(workpiece.atlas.corner_uv, label_map)]):
+        for row, image in enumerate(
+            [*lit, raster.textured(prepared_mesh.atlas.corner_uv, label_map)]
+        ):
             tile = to_image(np.dstack([image, raster.mask]))
             sheet.paste(tile, (column * TILE, row * TILE), tile)
     draw = ImageDraw.Draw(sheet)
@@ -51,5 +53,5 @@ def before_and_after(
     return encode_jpeg(sheet)
 
 
-def _seen(raster: Raster, look: Look) -> Floats:
+def _seen(raster: Raster, look: MaterialSampler) -> Floats:
     return raster.image(look.at(raster.nearest.faces, raster.nearest.weights))

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glowkit.formats.gltf_looks import Look
-from glowkit.geometry.arrays import Floats
-from glowkit.geometry.axes import encode_normals
-from glowkit.geometry.cameras import VIEWS, Camera
-from glowkit.geometry.shading import studio_picture
-from glowkit.rendering.chunks import dot, in_chunks
+from glowkit.assets.gltf.sampler import MaterialSampler
+from glowkit.core.arrays import Floats
+from glowkit.core.threads import dot, in_chunks
+from glowkit.geometry.cameras import VIEWS, Camera, encode_normals
+from glowkit.imaging.shading import studio_picture
 from glowkit.rendering.rasteriser import Raster
 
 FIXED_CAMERAS = (VIEWS["top"], *(Camera(azimuth, 15) for azimuth in range(0, 360, 90)))
@@ -34,7 +33,7 @@ def voting_views(seed: int = 0) -> list[VotingView]:
     return [*fixed, *around, VotingView(VIEWS["bottom"])]
 
 
-def view_picture(raster: Raster, colour: Look) -> Floats:
+def view_picture(raster: Raster, colour: MaterialSampler) -> Floats:
     """The segmenter's picture, with a pixel for each of the raster's rays."""
     rays, camera, normals = raster.rays, raster.camera, raster.surface.normals
     away = dot(normals, camera.camera_to_world[:3, 2]) < 0

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from glowkit.errors import AssetError, GlowkitError
-from glowkit.formats.asset_file import AssetFile
-from glowkit.formats.gltf_document import GltfDocument, malformed_is_unreadable
-from glowkit.formats.gltf_tree import read_tree
-from glowkit.formats.side_materials import texture_files
-from glowkit.manifests import files
+from glowkit.assets.asset_file import AssetFile
+from glowkit.assets.gltf.document import GltfDocument, malformed_is_unreadable
+from glowkit.assets.gltf.tree import read_tree
+from glowkit.assets.side_materials import texture_files
+from glowkit.core import files
+from glowkit.core.errors import AssetError, GlowkitError
 
 
 def checked_output(out: str | Path, side_endings: Iterable[str], *inputs: Path) -> Path:

@@ -5,20 +5,20 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from glowkit.errors import GlowkitError
-from glowkit.formats.gltf_looks import Look
-from glowkit.formats.gltf_scene import Scene
-from glowkit.formats.mesh_file import load_scene
-from glowkit.formats.pictures import load_picture
-from glowkit.geometry.arrays import Floats
+from glowkit.assets.gltf.sampler import MaterialSampler
+from glowkit.assets.gltf.scene import Scene
+from glowkit.assets.load import load_scene
+from glowkit.core.arrays import Floats
+from glowkit.core.errors import GlowkitError
 from glowkit.geometry.cameras import Camera
+from glowkit.imaging.pictures import load_picture
 from glowkit.inference.glow_maps import bake_glow_maps
 from glowkit.inference.material_pipeline import MaterialPipeline
 from glowkit.inference.outputs import checked_output
+from glowkit.inference.prepared_mesh import PreparedMesh
 from glowkit.inference.settings import TextureSettings
 from glowkit.inference.textured import SIDE_FILES, Textured
 from glowkit.inference.view_selection import choose_cameras, view_weight
-from glowkit.inference.workpiece import Workpiece
 from glowkit.rendering.rasteriser import Raster
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class TexturePipeline:
 
     def __call__(
         self,
-        mesh: str | Path | Scene | Workpiece,
+        mesh: str | Path | Scene | PreparedMesh,
         image: str | Path | Floats,
         settings: TextureSettings | None = None,
         *,
@@ -70,11 +70,11 @@ class TexturePipeline:
     ) -> Textured:
         """`image` is a file, or (height, width, 4) sRGB in [0, 1] with straight alpha.
 
-        An earlier result's `workpiece` stands for its mesh, which is then not unwrapped again.
+        An earlier result's `prepared_mesh` stands for its mesh, which is then not unwrapped again.
         """
         settings = settings or TextureSettings()
         picture = _checked(image) if isinstance(image, np.ndarray) else load_picture(Path(image))
-        if not isinstance(mesh, Scene | Workpiece):
+        if not isinstance(mesh, Scene | PreparedMesh):
             mesh = load_scene(Path(mesh), settings.limits)
         if self._materials:
             self._materials.check(settings.materials)
@@ -84,32 +84,34 @@ class TexturePipeline:
         strength = settings.strength
         if strength is None:
             strength = self._painter.estimate_strength(picture)
-        workpiece = Workpiece.prepare(mesh, settings) if isinstance(mesh, Scene) else mesh
-        cameras = choose_cameras(workpiece.rasteriser, settings.max_views)
+        prepared_mesh = PreparedMesh.prepare(mesh, settings) if isinstance(mesh, Scene) else mesh
+        cameras = choose_cameras(prepared_mesh.rasteriser, settings.max_views)
 
         sampling = settings.model_dump(include={"steps", "guidance"}) | {"seed": seed}
-        rasters, views = _paint(self._painter, workpiece, cameras, picture, sampling)
+        rasters, views = _paint(self._painter, prepared_mesh, cameras, picture, sampling)
         painted = zip(rasters, views["albedo"], views["emission"], strict=True)
-        albedo, emission = bake_glow_maps(workpiece, painted, settings.haze)
+        albedo, emission = bake_glow_maps(prepared_mesh, painted, settings.haze)
         metallic_roughness = None
         if self._paint:
-            rasters, views = _paint(self._paint, workpiece, cameras, picture, {"seed": seed})
-            baker = workpiece.baker(channels=2)
+            rasters, views = _paint(self._paint, prepared_mesh, cameras, picture, {"seed": seed})
+            baker = prepared_mesh.baker(channels=2)
             for raster, view in zip(rasters, views["metallic_roughness"], strict=True):
                 baker.add(raster, view, view_weight(raster.camera))
-            metallic_roughness = workpiece.atlas.image(baker.finish().values)
+            metallic_roughness = prepared_mesh.atlas.image(baker.finish().values)
         elif self._materials:
-            colour = Look.of_map(workpiece.atlas.corner_uv, albedo)
-            classes, _ = self._materials.classify(workpiece, colour, settings.materials, seed)
+            colour = MaterialSampler.of_map(prepared_mesh.atlas.corner_uv, albedo)
+            classes, _ = self._materials.classify(prepared_mesh, colour, settings.materials, seed)
             values = self._materials.segmenter.labels.values
-            metallic_roughness = workpiece.atlas.image(values[classes])
+            metallic_roughness = prepared_mesh.atlas.image(values[classes])
 
         record = {
             "seed": seed,
             "views": [[camera.azimuth, camera.elevation] for camera in cameras],
             "settings": settings.model_dump(),
         }
-        return Textured(workpiece, picture, albedo, emission, metallic_roughness, strength, record)
+        return Textured(
+            prepared_mesh, picture, albedo, emission, metallic_roughness, strength, record
+        )
 
 
 def texture(
@@ -147,9 +149,13 @@ def _checked(picture: Floats) -> Floats:
 
 
 def _paint(
-    painter: "Painter", workpiece: Workpiece, cameras: list[Camera], picture: Floats, sampling: dict
+    painter: "Painter",
+    prepared_mesh: PreparedMesh,
+    cameras: list[Camera],
+    picture: Floats,
+    sampling: dict,
 ) -> tuple[list[Raster], dict[str, Floats]]:
-    rasters = [workpiece.rasteriser.view(camera, painter.resolution) for camera in cameras]
+    rasters = [prepared_mesh.rasteriser.view(camera, painter.resolution) for camera in cameras]
     normal, position, mask = (
         np.stack([getattr(raster, name) for raster in rasters])
         for name in ("normal", "position", "mask")

@@ -3,12 +3,11 @@
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
-from glowkit.formats.pictures import encode_jpeg, to_image
-from glowkit.geometry.arrays import Floats
-from glowkit.geometry.axes import decode_normals
-from glowkit.geometry.cameras import VIEWS, Camera
-from glowkit.geometry.colour import srgb_to_linear, tone_map
-from glowkit.inference.workpiece import Workpiece
+from glowkit.core.arrays import Floats
+from glowkit.geometry.cameras import VIEWS, Camera, decode_normals
+from glowkit.imaging.colour import srgb_to_linear, tone_map
+from glowkit.imaging.pictures import encode_jpeg, to_image
+from glowkit.inference.prepared_mesh import PreparedMesh
 
 TILE = 256
 CAMERAS = (VIEWS["front"], VIEWS["front_right"], VIEWS["back_left"], Camera(135, -35))
@@ -18,16 +17,16 @@ LAMP, AMBIENT = np.array([-0.25, 0.35, 0.45]), 0.2
 
 
 def preview_sheet(
-    workpiece: Workpiece, picture: Floats, albedo: Floats, emission: Floats, strength: float
+    prepared_mesh: PreparedMesh, picture: Floats, albedo: Floats, emission: Floats, strength: float
 ) -> bytes:
     """A JPEG of the baked maps on the mesh: lit and glowing, then each map alone."""
     sheet = Image.new("RGB", (TILE * (2 + len(CAMERAS)), TILE * 3), BACKGROUND)
     reference = ImageOps.pad(to_image(picture), (2 * TILE, 3 * TILE), color=(0, 0, 0, 0))
     sheet.paste(reference, mask=reference)
     for column, camera in enumerate(CAMERAS, start=2):
-        raster = workpiece.rasteriser.view(camera, TILE)
+        raster = prepared_mesh.rasteriser.view(camera, TILE)
         colour, glow = (
-            raster.textured(workpiece.atlas.corner_uv, each) for each in (albedo, emission)
+            raster.textured(prepared_mesh.atlas.corner_uv, each) for each in (albedo, emission)
         )
         facing = decode_normals(raster.normal) @ camera.camera_to_world[:3, :3] @ LAMP
         lit = srgb_to_linear(colour) * (AMBIENT + facing.clip(0)[..., None])

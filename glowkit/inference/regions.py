@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components
 
-from glowkit.geometry.arrays import Floats, Integers
+from glowkit.core.arrays import Floats, Integers
 
 # Of the limits: how much less alike than a region's best match another may be, to join it now.
 PATIENCE = 0.25

@@ -9,15 +9,15 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from glowkit.formats.glb_writer import encode_glb
-from glowkit.formats.gltf_document import Json
-from glowkit.formats.gltf_looks import Look
-from glowkit.formats.gltf_metallic_map import in_gltf_order, with_metallic_map
-from glowkit.formats.pictures import encode_png, to_image
-from glowkit.geometry.arrays import Floats, Integers
+from glowkit.assets.gltf.document import Json
+from glowkit.assets.gltf.metallic_map import in_gltf_order, with_metallic_map
+from glowkit.assets.gltf.sampler import MaterialSampler
+from glowkit.assets.gltf.writer import encode_glb
+from glowkit.core.arrays import Floats, Integers
+from glowkit.imaging.pictures import encode_png, to_image
 from glowkit.inference.material_sheet import before_and_after
 from glowkit.inference.outputs import checked_output, write_together
-from glowkit.inference.workpiece import Workpiece
+from glowkit.inference.prepared_mesh import PreparedMesh
 from glowkit.manifests.labels import LabelTable, label_colours
 
 SIDE_FILES = {
@@ -30,9 +30,9 @@ SIDE_FILES = {
 
 @dataclass(frozen=True)
 class Segmented:
-    workpiece: Workpiece = field(repr=False)
-    colour: Look = field(repr=False)
-    before: Look = field(repr=False)  # the metallic and roughness that it came with
+    prepared_mesh: PreparedMesh = field(repr=False)
+    colour: MaterialSampler = field(repr=False)
+    before: MaterialSampler = field(repr=False)  # the metallic and roughness that it came with
     table: LabelTable = field(repr=False)
     classes: Integers = field(repr=False)  # (texels,) of the atlas, indices into the table
     record: Json  # how it was made; the legend keeps this
@@ -40,7 +40,7 @@ class Segmented:
     @cached_property
     def labels(self) -> Integers:
         """(size, size). The table's first class is 1, as in MIO."""
-        return self.workpiece.atlas.image(self.classes + 1)
+        return self.prepared_mesh.atlas.image(self.classes + 1)
 
     @property
     def metallic_roughness(self) -> Floats:
@@ -50,7 +50,7 @@ class Segmented:
     @cached_property
     def legend(self) -> list[Json]:
         """The classes found, by their share of the surface."""
-        areas = np.bincount(self.classes, self.workpiece.atlas.texel_areas())
+        areas = np.bincount(self.classes, self.prepared_mesh.atlas.texel_areas())
         colours = np.asarray(to_image(label_colours()[None]))[0]
         return [
             self.table.classes[index].model_dump()
@@ -65,17 +65,17 @@ class Segmented:
 
     def save(self, out: str | Path) -> list[Path]:
         """Writes the GLB, with the maps, a legend and a sheet beside it. The GLB appears last."""
-        out = checked_output(out, SIDE_FILES.values(), *self.workpiece.scene.sources)
-        values, atlas = in_gltf_order(self.metallic_roughness), self.workpiece.atlas
+        out = checked_output(out, SIDE_FILES.values(), *self.prepared_mesh.scene.sources)
+        values, atlas = in_gltf_order(self.metallic_roughness), self.prepared_mesh.atlas
         png = encode_png(values)
-        scene = with_metallic_map(self.workpiece.scene, atlas.corner_uv, png)
-        after = Look.of_map(atlas.corner_uv, values)
+        scene = with_metallic_map(self.prepared_mesh.scene, atlas.corner_uv, png)
+        after = MaterialSampler.of_map(atlas.corner_uv, values)
         beside = {
             "metallic_roughness": png,
             "labels": self._label_png(),
             "legend": json.dumps({"classes": self.legend, **self.record}, indent=2).encode(),
             "preview": before_and_after(
-                self.workpiece, self.colour, self.before, after, self.labels, self.legend
+                self.prepared_mesh, self.colour, self.before, after, self.labels, self.legend
             ),
         }
         contents = {out.with_suffix(SIDE_FILES[name]): it for name, it in beside.items()}

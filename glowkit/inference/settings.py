@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat
 
-from glowkit.formats.mesh_file import MeshLimits
-from glowkit.geometry.glow import GLOW_THRESHOLD
-from glowkit.settings import Settings
+from glowkit.core.limits import MeshLimits
+from glowkit.core.settings import Settings
+from glowkit.imaging.scores import GLOW_THRESHOLD
 
 
 class MeshSettings(Settings):

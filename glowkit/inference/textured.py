@@ -4,15 +4,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from glowkit.formats.glb_writer import encode_glb
-from glowkit.formats.gltf_document import Json
-from glowkit.formats.gltf_materials import hide_faces, set_glowing_material
-from glowkit.formats.gltf_metallic_map import in_gltf_order
-from glowkit.formats.pictures import encode_png
-from glowkit.geometry.arrays import Floats
+from glowkit.assets.gltf.document import Json
+from glowkit.assets.gltf.materials import hide_faces, set_glowing_material
+from glowkit.assets.gltf.metallic_map import in_gltf_order
+from glowkit.assets.gltf.writer import encode_glb
+from glowkit.core.arrays import Floats
+from glowkit.imaging.pictures import encode_png
 from glowkit.inference.outputs import checked_output, is_map_of, write_together
+from glowkit.inference.prepared_mesh import PreparedMesh
 from glowkit.inference.preview import preview_sheet
-from glowkit.inference.workpiece import Workpiece
 
 SIDE_FILES = {
     "albedo": ".albedo.png",
@@ -26,7 +26,7 @@ SIDE_FILES = {
 class Textured:
     """Maps are (size, size, channels) float32, in the dataset's colour conventions."""
 
-    workpiece: Workpiece = field(repr=False)
+    prepared_mesh: PreparedMesh = field(repr=False)
     picture: Floats = field(repr=False)
     albedo: Floats = field(repr=False)
     emission: Floats = field(repr=False)
@@ -35,18 +35,18 @@ class Textured:
     record: Json  # how it was made; the material keeps this in its `extras`
 
     def glb(self) -> bytes:
-        scene = self.workpiece.scene.with_uv(self.workpiece.atlas.corner_uv)
+        scene = self.prepared_mesh.scene.with_uv(self.prepared_mesh.atlas.corner_uv)
         material = set_glowing_material(scene, self.strength, **self._pngs)
         material["extras"] = {"glowkit": self.record}
         # The views looked through these, so they would cover what was painted.
-        hide_faces(scene, self.workpiece.atlas.surface.clear)
+        hide_faces(scene, self.prepared_mesh.atlas.surface.clear)
         return encode_glb(scene.tree)
 
     def save(self, out: str | Path) -> list[Path]:
         """Writes the GLB, with the maps and a preview beside it. The GLB appears last."""
-        out = checked_output(out, SIDE_FILES.values(), *self.workpiece.scene.sources)
+        out = checked_output(out, SIDE_FILES.values(), *self.prepared_mesh.scene.sources)
         preview = preview_sheet(
-            self.workpiece, self.picture, self.albedo, self.emission, self.strength
+            self.prepared_mesh, self.picture, self.albedo, self.emission, self.strength
         )
         contents = {out: self.glb()} | {
             out.with_suffix(SIDE_FILES[name]): content

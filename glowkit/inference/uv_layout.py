@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from glowkit.geometry.arrays import Floats
+from glowkit.core.arrays import Floats
 from glowkit.geometry.mesh import Mesh, triangle_areas
 from glowkit.geometry.surface import Surface, interpolate
 from glowkit.geometry.unwrapping import unwrap

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from glowkit.geometry.arrays import Flags
+from glowkit.core.arrays import Flags
 from glowkit.geometry.cameras import AXIS_VIEWS, VIEWS, Camera
 from glowkit.geometry.surface import interpolate
 from glowkit.rendering.rasteriser import Rasteriser

@@ -3,14 +3,14 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from glowkit.formats.gltf_looks import Look
-from glowkit.geometry.arrays import Flags, Floats, Integers
+from glowkit.assets.gltf.sampler import MaterialSampler
+from glowkit.core.arrays import Flags, Floats, Integers
+from glowkit.core.threads import in_chunks
 from glowkit.inference.baking import Baked, Baker
+from glowkit.inference.prepared_mesh import PreparedMesh
 from glowkit.inference.regions import find_regions, totals_by
 from glowkit.inference.settings import VotingSettings
-from glowkit.inference.workpiece import Workpiece
 from glowkit.manifests.labels import LabelTable
-from glowkit.rendering.chunks import in_chunks
 from glowkit.rendering.rasteriser import Raster
 
 
@@ -20,8 +20,10 @@ class Ballot:
     So neither time nor memory grows with the classes times the texels, nor memory with the views.
     """
 
-    def __init__(self, workpiece: Workpiece, colour: Look, table: LabelTable) -> None:
-        atlas = workpiece.atlas
+    def __init__(
+        self, prepared_mesh: PreparedMesh, colour: MaterialSampler, table: LabelTable
+    ) -> None:
+        atlas = prepared_mesh.atlas
         self._patches, self._table = atlas.patches, table
         of_texels, sizes = self._patches.of_texels, np.bincount(self._patches.of_texels)
 
@@ -38,7 +40,9 @@ class Ballot:
         self._voters = atlas.thinned(middles)
         self._areas = np.bincount(of_texels, atlas.texel_areas())
         # At the power that suits colour, the view that faces a surface would outvote all the rest.
-        self._baker = Baker(self._voters, workpiece.rasteriser, len(table.classes), angle_power=1)
+        self._baker = Baker(
+            self._voters, prepared_mesh.rasteriser, len(table.classes), angle_power=1
+        )
 
     def add(self, raster: Raster, votes: Floats, weight: float = 1.0) -> None:
         """`votes` is (height, width, classes), as large as `raster`."""

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from glowkit.geometry.arrays import Floats, Integers
+from glowkit.core.arrays import Floats, Integers
 from glowkit.manifests.labels import BACKGROUND, IGNORE, MIO
 
 _WORDS = {

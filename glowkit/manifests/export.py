@@ -6,19 +6,19 @@ from typing import Literal, get_args
 import numpy as np
 from PIL import Image
 
-from glowkit.errors import GlowkitError
-from glowkit.geometry.colour import to_levels
-from glowkit.geometry.shading import studio_picture
+from glowkit.core.errors import GlowkitError
+from glowkit.core.files import new_folder
+from glowkit.core.threads import in_threads
+from glowkit.imaging.colour import to_levels
+from glowkit.imaging.shading import studio_picture
 from glowkit.manifests.credits import credits_csv
-from glowkit.manifests.dataset import Asset, Dataset, open_dataset
 from glowkit.manifests.derived_labels import derived_labels
-from glowkit.manifests.folder import damage_named
 from glowkit.manifests.image_folder import write_images
 from glowkit.manifests.labels import BACKGROUND, IGNORE
 from glowkit.manifests.mio_folder import PICTURE_FOLDER, SPLIT_FOLDERS, Pair
-from glowkit.manifests.new_folder import new_folder
+from glowkit.manifests.reader import Asset, Dataset, open_dataset
 from glowkit.manifests.schemas import CREDITS_FILE
-from glowkit.manifests.threads import in_threads
+from glowkit.manifests.stored_render import damage_named
 
 Format = Literal["images", "mio"]
 # In the place of a metaclass, which a dataset's assets do not have.

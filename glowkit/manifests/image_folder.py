@@ -8,10 +8,10 @@ from pathlib import Path
 import imagecodecs
 import numpy as np
 
-from glowkit.geometry.arrays import Integers
-from glowkit.geometry.colour import to_levels
+from glowkit.core.arrays import Integers
 from glowkit.geometry.lights import LIGHT_NAMES
-from glowkit.manifests.dataset import Asset
+from glowkit.imaging.colour import to_levels
+from glowkit.manifests.reader import Asset
 from glowkit.manifests.schemas import CREDIT_COLUMNS, Row
 from glowkit.manifests.view import View
 

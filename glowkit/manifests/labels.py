@@ -9,10 +9,10 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from glowkit.errors import GlowkitError
-from glowkit.geometry.arrays import Flags, Floats, Integers
-from glowkit.geometry.scores import confusion_matrix
-from glowkit.settings import Settings
+from glowkit.core.arrays import Flags, Floats, Integers
+from glowkit.core.errors import GlowkitError
+from glowkit.core.settings import Settings
+from glowkit.imaging.scores import confusion_matrix
 
 BACKGROUND, IGNORE = 0, 255
 

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 from PIL import Image
 
-from glowkit.errors import GlowkitError
-from glowkit.geometry.arrays import Integers
+from glowkit.core.arrays import Integers
+from glowkit.core.errors import GlowkitError
 from glowkit.manifests.labels import IGNORE, MIO
 
 Encoding = Literal["current", "old"]

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from glowkit.manifests import files
+from glowkit.core import files
+from glowkit.core.threads import in_threads
 from glowkit.manifests.schemas import PREVIEW_FOLDER, PREVIEWS
-from glowkit.manifests.threads import in_threads
 
 SPLITS = ("train", "validation", "test")
 ROWS_PER_GROUP = 100  # as the Hub's viewer asks of images

@@ -6,12 +6,12 @@ from dataclasses import asdict, astuple, dataclass, fields
 import numpy as np
 from scipy import ndimage
 
-from glowkit.geometry.arrays import Flags, Floats, Integers
+from glowkit.core.arrays import Flags, Floats, Integers
 from glowkit.geometry.cameras import VIEWS, Crop
-from glowkit.geometry.colour import psnr, tone_map
 from glowkit.geometry.lights import Lights
 from glowkit.geometry.mesh import Mesh
-from glowkit.manifests import image_codecs
+from glowkit.imaging.colour import psnr, tone_map
+from glowkit.manifests import codecs
 from glowkit.manifests.schemas import MAP_NAMES, Row, storable
 
 COARSEST_STEP, FINEST_STEP = 0.002, 0.00002
@@ -50,11 +50,11 @@ def view_row(
         alpha = np.where(maps.mask > 0, alpha, 0)
         for map_name in (*MAP_NAMES, "mask"):
             depth = np.uint16 if map_name == "position" else np.uint8
-            row[map_name] = image_codecs.encode_map(getattr(maps, map_name), depth)
-        row["material_id"] = image_codecs.encode_levels((maps.material_id + 1).astype(np.uint16))
+            row[map_name] = codecs.encode_map(getattr(maps, map_name), depth)
+        row["material_id"] = codecs.encode_levels((maps.material_id + 1).astype(np.uint16))
     # It is small, and every reference needs it.
-    row["alpha"] = image_codecs.encode_map(alpha, effort=image_codecs.QUICK_EFFORT)
-    return row | _encode_layers(layers, shown=image_codecs.decode_map(row["alpha"]) > 0)
+    row["alpha"] = codecs.encode_map(alpha, effort=codecs.QUICK_EFFORT)
+    return row | _encode_layers(layers, shown=codecs.decode_map(row["alpha"]) > 0)
 
 
 def asset_row(mesh: Mesh, material_names: Sequence[str], transform: Floats, lights: Lights) -> Row:
@@ -83,8 +83,8 @@ def _encode_layers(layers: Mapping[str, Floats], shown: Flags) -> dict[str, byte
         truths = [tone_map(weight * layer[shown] + before) for weight, before, _ in mixes]
         step = COARSEST_STEP
         while True:
-            data = image_codecs.encode_layer(layer, step)
-            stored = image_codecs.decode_layer(data, pixels)
+            data = codecs.encode_layer(layer, step)
+            stored = codecs.decode_layer(data, pixels)
             worst = min(
                 psnr(tone_map(weight * stored + after), truth)
                 for (weight, _, after), truth in zip(mixes, truths, strict=True)
@@ -96,6 +96,6 @@ def _encode_layers(layers: Mapping[str, Floats], shown: Flags) -> dict[str, byte
 
     dark = np.zeros(3, np.float32)
     encoded = {"glow": smallest(glow, [(s, dark, dark) for s in CHECKED_STRENGTHS[1:]], GLOW_PSNR)}
-    before, after = glow[shown], image_codecs.decode_layer(encoded["glow"], pixels)
+    before, after = glow[shown], codecs.decode_layer(encoded["glow"], pixels)
     with_glow = [(1.0, s * before, s * after) for s in CHECKED_STRENGTHS]
     return encoded | {name: smallest(lit, with_glow, LIT_PSNR) for name, lit in straight.items()}

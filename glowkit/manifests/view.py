@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from glowkit.geometry.arrays import Floats, Integers
+from glowkit.core.arrays import Floats, Integers
 from glowkit.geometry.cameras import Camera, Crop
-from glowkit.geometry.colour import tone_map
 from glowkit.geometry.lights import LIGHT_NAMES, LightName
-from glowkit.manifests import image_codecs
+from glowkit.imaging.colour import tone_map
+from glowkit.manifests import codecs
 from glowkit.manifests.schemas import LAYER_NAMES
 
 
@@ -70,7 +70,7 @@ class View:
     @property
     def material_id(self) -> Integers:
         """(height, width) indices into the asset's `material_names`, and -1 off the object."""
-        stored = image_codecs.decode_levels(self._row["material_id"])
+        stored = codecs.decode_levels(self._row["material_id"])
         return self._framed(stored.astype(np.int32)) - 1
 
     def layer(self, name: str) -> Floats:
@@ -90,7 +90,7 @@ class View:
 
     @cached_property
     def _alpha(self) -> Floats:
-        return image_codecs.decode_map(self._row["alpha"])
+        return codecs.decode_map(self._row["alpha"])
 
     @cached_property
     def _shown(self) -> Integers:
@@ -103,7 +103,7 @@ class View:
 
     def _layer(self, name: str) -> Floats:
         if name not in self._layers:
-            self._layers[name] = image_codecs.decode_layer(self._row[name], self._shown)
+            self._layers[name] = codecs.decode_layer(self._row[name], self._shown)
         return self._layers[name]
 
     def _scattered(self, pixels: Floats) -> Floats:
@@ -114,7 +114,7 @@ class View:
         return image
 
     def _map(self, name: str) -> Floats:
-        return self._framed(image_codecs.decode_map(self._row[name]))
+        return self._framed(codecs.decode_map(self._row[name]))
 
     def _framed(self, cropped: NDArray[Any]) -> NDArray[Any]:
         image = np.zeros((self.resolution, self.resolution, *cropped.shape[2:]), cropped.dtype)

@@ -10,7 +10,7 @@ from diffusers import AutoencoderKL
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from glowkit.manifests import files
+from glowkit.core import files
 from glowkit.models.checkpoints import load_network, save_tensors
 from glowkit.models.config import PatchAutoencoderConfig
 from glowkit.models.pictures import geometry_image

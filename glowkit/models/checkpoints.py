@@ -11,9 +11,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from glowkit.errors import GlowkitError
-from glowkit.manifests import files
-from glowkit.settings import Settings
+from glowkit.core import files
+from glowkit.core.errors import GlowkitError
+from glowkit.core.settings import Settings
 
 FORMAT_VERSION = 1
 

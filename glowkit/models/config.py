@@ -5,8 +5,8 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
+from glowkit.core.settings import Settings
 from glowkit.manifests.labels import LabelTable, Share
-from glowkit.settings import Settings
 
 UNET_FILE, SEGMENTER_FILE = "unet.safetensors", "segmenter.safetensors"
 PAINT = "tencent/Hunyuan3D-2.1"

@@ -2,7 +2,7 @@
 
 import torch
 
-from glowkit.errors import GlowkitError
+from glowkit.core.errors import GlowkitError
 
 
 def chosen_device(name: str | None) -> torch.device:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 from transformers import Dinov2Config, Dinov2Model
 
-from glowkit.manifests import files
+from glowkit.core import files
 from glowkit.models.pictures import standardised
 from glowkit.models.pretrained import fetching, quietly
 

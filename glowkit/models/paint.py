@@ -12,8 +12,8 @@ import torch
 from huggingface_hub import snapshot_download
 from torch import Tensor
 
-from glowkit.errors import GlowkitError
-from glowkit.manifests import files
+from glowkit.core import files
+from glowkit.core.errors import GlowkitError
 from glowkit.models.autoencoders import PretrainedAutoencoder
 from glowkit.models.config import Architecture, UNetConfig, Usage
 from glowkit.models.pretrained import fetching

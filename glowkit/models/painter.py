@@ -8,9 +8,9 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from glowkit.errors import GlowkitError
-from glowkit.geometry.arrays import Floats
-from glowkit.manifests import files
+from glowkit.core import files
+from glowkit.core.arrays import Floats
+from glowkit.core.errors import GlowkitError
 from glowkit.models import pictures
 from glowkit.models.autoencoders import Autoencoder, load_autoencoder
 from glowkit.models.checkpoints import load_network

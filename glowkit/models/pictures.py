@@ -5,8 +5,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate, pad
 
-from glowkit.errors import GlowkitError
-from glowkit.geometry.arrays import Floats
+from glowkit.core.arrays import Floats
+from glowkit.core.errors import GlowkitError
 from glowkit.models.rotary import voxel_indices
 
 BLACK, GREY, WHITE = 0.0, 127 / 255, 1.0

@@ -11,7 +11,7 @@ from transformers.utils.logging import (
     set_verbosity_error,
 )
 
-from glowkit.errors import GlowkitError
+from glowkit.core.errors import GlowkitError
 
 
 @contextmanager

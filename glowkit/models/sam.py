@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 from transformers import SamVisionConfig, SamVisionModel
 
-from glowkit.errors import GlowkitError
-from glowkit.manifests import files
+from glowkit.core import files
+from glowkit.core.errors import GlowkitError
 from glowkit.models.pretrained import fetching, quietly
 
 SAM_FOLDER = "sam"

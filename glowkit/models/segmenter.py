@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from glowkit.errors import GlowkitError
-from glowkit.geometry.arrays import Floats
-from glowkit.manifests import files
+from glowkit.core import files
+from glowkit.core.arrays import Floats
+from glowkit.core.errors import GlowkitError
 from glowkit.manifests.labels import LabelTable
 from glowkit.models.checkpoints import load_network
 from glowkit.models.config import SEGMENTER_FILE, SegmenterConfig

@@ -1,8 +1,8 @@
 """Sources, measurements and verdicts, as columns of the manifest."""
 
+from glowkit.assets.summary import AssetSummary, Credit
 from glowkit.curation_stages.luminous import LuminousArea, LuminousSettings
 from glowkit.curation_stages.verdicts import STAGES, Rejection, Stage
-from glowkit.formats.outline import Credit, Outline
 from glowkit.manifests.schemas import Row
 from glowkit.pipeline.sources.source import Source
 from glowkit.rendering.jobs import Inspection
@@ -60,20 +60,20 @@ def of_rejection(rejection: Rejection) -> Row:
     }
 
 
-def of_outline(outline: Outline) -> Row:
-    materials = outline.materials
+def of_outline(summary: AssetSummary) -> Row:
+    materials = summary.materials
     return {
-        "vertex_count": outline.vertex_count,
-        "triangle_count": outline.triangle_count,
+        "vertex_count": summary.vertex_count,
+        "triangle_count": summary.triangle_count,
         "material_count": len(materials),
-        "emission_peak": outline.emission_peak,
+        "emission_peak": summary.emission_peak,
         "has_emission_map": any(m.has_emission_map and m.emission_peak > 0 for m in materials),
         "has_metallic_roughness_map": any(m.has_metallic_roughness_map for m in materials),
     }
 
 
 def of_inspection(inspection: Inspection) -> Row:
-    row = of_outline(inspection.outline) | {
+    row = of_outline(inspection.summary) | {
         "dropped_triangle_count": inspection.dropped_triangle_count,
         "texture_entropy": inspection.texture_entropy,
         "emission_base_color_difference": inspection.emission_base_color_difference,

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from glowkit.assets.asset_file import content_hash
+from glowkit.assets.summary import AssetSummary
+from glowkit.core.errors import AssetError
 from glowkit.curation_stages import coarse, emission, luminous, render, screen
 from glowkit.curation_stages.verdicts import STAGES, Rejection, Stage
-from glowkit.errors import AssetError
-from glowkit.formats.asset_file import content_hash
-from glowkit.formats.outline import Outline
 from glowkit.manifests.schemas import Row
 from glowkit.pipeline import columns
 from glowkit.pipeline.journal import render_hash_of
@@ -49,9 +49,9 @@ class Examiner:
                 row["file_bytes"] = header.file_bytes
                 columns.add_credit(row, header.credit)
                 self._settings.limits.enforce("file_bytes", header.file_bytes)
-                if header.outline:
-                    row.update(columns.of_outline(header.outline))
-                    self._check_outline(source, header.outline)
+                if header.summary:
+                    row.update(columns.of_outline(header.summary))
+                    self._check_outline(source, header.summary)
         return rows
 
     async def examine(self, source: Source, row: Row) -> None:
@@ -83,7 +83,7 @@ class Examiner:
         with _recording_verdict(row):
             inspection = inspection or await self._measurer.inspection(source, content, row)
             row.update(columns.of_inspection(inspection))
-            self._check_outline(source, inspection.outline, inspection)
+            self._check_outline(source, inspection.summary, inspection)
             if "render" in self._stages:
                 row["stage"] = "render"
                 await self._probe(source, content, row)
@@ -97,20 +97,20 @@ class Examiner:
         return row
 
     def _check_outline(
-        self, source: Source, outline: Outline, inspection: Inspection | None = None
+        self, source: Source, summary: AssetSummary, inspection: Inspection | None = None
     ) -> None:
         thresholds = OBJAVERSE_THRESHOLDS if source.origin == "objaverse" else self._settings.coarse
-        coarse.check_outline(outline, thresholds)
+        coarse.check_outline(summary, thresholds)
         if inspection:
             coarse.check_entropy(inspection.texture_entropy, thresholds)
         if "emission" in self._stages:
             check = (
                 emission.check_outline if self._wants_glow else emission.check_metallic_roughness
             )
-            check(outline)
+            check(summary)
             if inspection:
                 emission.check_textures(inspection.missing_textures)
-        self._settings.limits.enforce("triangles", outline.triangle_count)
+        self._settings.limits.enforce("triangles", summary.triangle_count)
 
     async def _probe(self, source: Source, content: str, row: Row) -> None:
         plan = render.probe_plan(self._settings.render)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from glowkit.errors import GlowkitError
-from glowkit.manifests.manifest_file import manifest_batches
+from glowkit.core.errors import GlowkitError
+from glowkit.manifests.manifest import manifest_batches
 from glowkit.pipeline.ledger import Ledger
 from glowkit.pipeline.sources.catalogue import Catalogue
 from glowkit.pipeline.sources.licenses import is_allowed

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic_core import to_json
 
-from glowkit.manifests import files
+from glowkit.core import files
 from glowkit.manifests.schemas import WORK_FOLDER
 from glowkit.pipeline.outcomes import Outcome
 from glowkit.rendering.jobs import RenderPlan

@@ -12,8 +12,8 @@ from pathlib import Path
 import psutil
 from filelock import FileLock, Timeout
 
-from glowkit.errors import GlowkitError
-from glowkit.manifests import files
+from glowkit.core import files
+from glowkit.core.errors import GlowkitError
 
 RENEW_SECONDS = 15
 LEASE_SECONDS = 90

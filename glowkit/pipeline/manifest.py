@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from glowkit.curation_stages.coarse import duplicate_of
 from glowkit.geometry.fingerprint import fingerprints, plain_fingerprint
 from glowkit.manifests.schemas import Row
-from glowkit.manifests.store import Member
+from glowkit.manifests.writer import Member
 from glowkit.pipeline import columns
 from glowkit.pipeline.ledger import Ledger
 from glowkit.pipeline.settings import SplitSettings

@@ -3,19 +3,19 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
+from glowkit.core.errors import AssetError
 from glowkit.curation_stages import luminous, screen
 from glowkit.curation_stages.verdicts import Stage
-from glowkit.errors import AssetError
-from glowkit.manifests.folder import StoredRender
 from glowkit.manifests.schemas import Row
-from glowkit.manifests.store import RenderStore
+from glowkit.manifests.stored_render import StoredRender
+from glowkit.manifests.writer import RenderStore
 from glowkit.pipeline import columns
 from glowkit.pipeline.actors.emission import Inspected
+from glowkit.pipeline.executor.workers import Workers
 from glowkit.pipeline.journal import Journal, key_of, render_hash_of
 from glowkit.pipeline.outcomes import Identity, Measurement, Outcome, Rendered
 from glowkit.pipeline.settings import CurationSettings
 from glowkit.pipeline.sources.source import Source
-from glowkit.pipeline.workers import Workers
 from glowkit.rendering.jobs import Inspection, RenderPlan
 
 

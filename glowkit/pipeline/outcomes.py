@@ -7,7 +7,7 @@ from typing import NamedTuple, Self, TypeVar, cast
 
 from pydantic import BaseModel
 
-from glowkit.errors import AssetError, FailureReason
+from glowkit.core.errors import AssetError, FailureReason
 from glowkit.manifests.schemas import storable
 from glowkit.pipeline.sources.source import stamp_of
 

@@ -3,13 +3,13 @@
 import json
 
 from glowkit import __version__
-from glowkit.errors import GlowkitError
-from glowkit.manifests import files
-from glowkit.manifests.dataset import read_description
+from glowkit.core import files
+from glowkit.core.errors import GlowkitError
+from glowkit.manifests.reader import read_description
 from glowkit.manifests.schemas import DESCRIPTION_FILE, FORMAT_VERSION, WORK_FOLDER
-from glowkit.pipeline.pilot import Projection
 from glowkit.pipeline.settings import CurationSettings
 from glowkit.pipeline.sources.urls import without_keys
+from glowkit.report.pilot import Projection
 
 
 def check_output(folder: str, settings: CurationSettings) -> None:

@@ -14,27 +14,28 @@ from pathlib import Path
 from typing import Any
 
 from glowkit import CURATE_EXTRA
+from glowkit.core import files
+from glowkit.core.errors import GlowkitError
 from glowkit.curation_stages.verdicts import STAGES, Stage
-from glowkit.errors import GlowkitError
-from glowkit.manifests import files
-from glowkit.manifests.dataset import Dataset, open_dataset
-from glowkit.manifests.store import RenderStore
-from glowkit.pipeline import intake, output, pilot
-from glowkit.pipeline.cluster import Cluster
+from glowkit.manifests.reader import Dataset, open_dataset
+from glowkit.manifests.writer import RenderStore
+from glowkit.pipeline import intake, output
 from glowkit.pipeline.examiner import Examiner
+from glowkit.pipeline.executor.cluster import Cluster
+from glowkit.pipeline.executor.workers import Workers
 from glowkit.pipeline.journal import Journal
 from glowkit.pipeline.ledger import Ledger
 from glowkit.pipeline.lock import locked
 from glowkit.pipeline.manifest import Manifest
 from glowkit.pipeline.measurer import Measurer
-from glowkit.pipeline.report.publish import is_up_to_date, report
 from glowkit.pipeline.scheduler import Scheduler
 from glowkit.pipeline.settings import CurationSettings
 from glowkit.pipeline.sources.catalogue import Catalogue
 from glowkit.pipeline.sources.fetcher import Fetcher
 from glowkit.pipeline.sources.objaverse import hub_access
 from glowkit.pipeline.sources.transfer import Transfer
-from glowkit.pipeline.workers import Workers
+from glowkit.report import pilot
+from glowkit.report.publish import is_up_to_date, report
 
 
 def curate(

@@ -11,10 +11,10 @@ from tqdm import tqdm
 from glowkit.curation_stages.verdicts import STAGES
 from glowkit.manifests.schemas import Row
 from glowkit.pipeline.examiner import Examiner
+from glowkit.pipeline.executor.workers import Workers
 from glowkit.pipeline.ledger import Ledger
 from glowkit.pipeline.sources.licenses import is_allowed
 from glowkit.pipeline.sources.source import METADATA, Source
-from glowkit.pipeline.workers import Workers
 
 TRIAGE_BATCH = 128
 Job = Coroutine[Any, Any, None]

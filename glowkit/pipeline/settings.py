@@ -4,13 +4,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
+from glowkit.core.limits import Limits
+from glowkit.core.settings import Settings
 from glowkit.curation_stages.coarse import CoarseSettings
 from glowkit.curation_stages.luminous import LuminousSettings
 from glowkit.curation_stages.render import RenderSettings
 from glowkit.curation_stages.screen import ScreenSettings
 from glowkit.pipeline.sources.transfer import DownloadSettings
-from glowkit.rendering.limits import Limits
-from glowkit.settings import Settings
 
 
 class SplitSettings(Settings):

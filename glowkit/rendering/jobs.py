@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from glowkit.formats.asset_file import AssetFile
-from glowkit.formats.outline import Credit, Outline, Text
+from glowkit.assets.asset_file import AssetFile
+from glowkit.assets.summary import STORED_SUMMARY, AssetSummary, Credit, Text
 from glowkit.geometry.clusters import Clusters
 from glowkit.geometry.lights import LightName
-from glowkit.manifests.folder import StoredRender
+from glowkit.manifests.stored_render import StoredRender
 
 DeviceChoice = Literal["auto", "cpu", "gpu"]
 
@@ -25,7 +25,7 @@ class InspectJob:
 class Inspection(BaseModel, frozen=True):
     """Measurements only, so that changing a threshold never needs Blender again."""
 
-    outline: Outline
+    summary: AssetSummary = Field(validation_alias=STORED_SUMMARY)
     credit: Credit
     # Of the side files that only an import reveals; glTF's are known from its JSON.
     side_file_hashes: tuple[str, ...]

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from scipy import ndimage
 
-from glowkit.geometry.arrays import Floats
-from glowkit.geometry.colour import brightest_channel
+from glowkit.core.arrays import Floats
+from glowkit.imaging.colour import brightest_channel
 
 # The light group that holds what the asset emits.
 GLOW_GROUP = "glow"

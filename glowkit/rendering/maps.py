@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from glowkit.geometry.arrays import Floats
-from glowkit.geometry.axes import encode_normals, encode_positions, to_y_up
-from glowkit.geometry.colour import linear_to_srgb
+from glowkit.core.arrays import Floats
+from glowkit.geometry.cameras import encode_normals, encode_positions, to_y_up
+from glowkit.imaging.colour import linear_to_srgb
 from glowkit.manifests.rows import Maps
 
 # Odd, so that one ray passes through each pixel's centre.

@@ -8,11 +8,10 @@ import numpy as np
 from embreex.mesh_construction import TriangleMesh
 from embreex.rtcore_scene import EmbreeScene
 
-from glowkit.geometry.arrays import Flags, Floats, Integers
-from glowkit.geometry.axes import encode_normals, encode_positions
-from glowkit.geometry.cameras import Camera, direction
+from glowkit.core.arrays import Flags, Floats, Integers
+from glowkit.core.threads import dot, in_chunks
+from glowkit.geometry.cameras import Camera, direction, encode_normals, encode_positions
 from glowkit.geometry.surface import ClearHits, Surface, interpolate
-from glowkit.rendering.chunks import dot, in_chunks
 from glowkit.rendering.maps import RAYS_PER_SIDE
 
 # A pixel's rays as (row, column) offsets from its centre, the nearest first, as in the dataset.

@@ -12,9 +12,9 @@ from typing import Any, overload
 
 import psutil
 
-from glowkit.errors import AssetError, GlowkitError
+from glowkit.core.errors import AssetError, GlowkitError
+from glowkit.core.limits import Limits
 from glowkit.rendering.jobs import Inspection, InspectJob, RenderJob
-from glowkit.rendering.limits import Limits
 
 POLL_SECONDS = 0.1
 STARTUP_SECONDS = 300

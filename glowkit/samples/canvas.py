@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.ndimage import gaussian_filter
 
-from glowkit.samples.shapes import Outline
+from glowkit.samples.shapes import AssetSummary
 
 Colour = tuple[float, float, float]  # sRGB in [0, 1]
 
@@ -24,7 +24,7 @@ class Canvas:
     width: float
     height: float
     texel: float
-    outline: Outline
+    outline: AssetSummary
     rng: np.random.Generator
 
     @property

@@ -5,8 +5,8 @@ import io
 import numpy as np
 from PIL import Image
 
-from glowkit.formats.glb_storage import Storage
-from glowkit.formats.gltf_document import Json, append
+from glowkit.assets.gltf.document import Json, append
+from glowkit.assets.gltf.storage import Storage
 from glowkit.samples.baking import Asset, Primitive
 
 

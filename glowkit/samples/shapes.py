@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from scipy.interpolate import BSpline, make_interp_spline
 from scipy.spatial.transform import Rotation
 
-Outline = Literal["rectangle", "disc", "sleeve"]
+AssetSummary = Literal["rectangle", "disc", "sleeve"]
 
 _CREASE_COSINE = np.cos(np.radians(32))
 # Each face's rightward and upward directions, seen from outside.
@@ -35,7 +35,7 @@ class Patch:
     positions: np.ndarray  # (rows, columns, 3)
     normals: np.ndarray  # (rows, columns, 3)
     chart: np.ndarray  # (rows, columns, 2): the patch laid flat, in world units
-    outline: Outline = "rectangle"
+    outline: AssetSummary = "rectangle"
 
     @property
     def size(self) -> np.ndarray:
@@ -118,7 +118,7 @@ def lathe(profile: ArrayLike, facets: int = 0) -> Shape:
             positions, normals = _spin(section, angles, angles)
             upward = normals[0, 0, 1] > 0
             chart = positions[..., [0, 2]] * (1, -1 if upward else 1)
-            outline: Outline = "rectangle" if facets == 4 else "disc"
+            outline: AssetSummary = "rectangle" if facets == 4 else "disc"
             patches.append(Patch("top" if upward else "bottom", positions, normals, chart, outline))
             continue
         face = "side" if rise > 0.5 * tallest else "rim"

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow.compute as pc
 import torch
 
-from glowkit.errors import GlowkitError
-from glowkit.manifests.dataset import Asset, Dataset
+from glowkit.core.errors import GlowkitError
+from glowkit.manifests.reader import Asset, Dataset
 from glowkit.training.settings import DataChoice
 
 VALIDATION_COUNT = 4

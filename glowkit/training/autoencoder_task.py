@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torchvision.utils import make_grid
 
 from glowkit.geometry.cameras import VIEWS
-from glowkit.geometry.colour import psnr
-from glowkit.manifests.dataset import Asset
+from glowkit.imaging.colour import psnr
+from glowkit.manifests.reader import Asset
 from glowkit.models.autoencoders import PATCH_AUTOENCODER_FILE, PatchAutoencoder
 from glowkit.models.config import PatchAutoencoderConfig
 from glowkit.models.pictures import geometry_image

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from glowkit.geometry.arrays import Floats
+from glowkit.core.arrays import Floats
 from glowkit.manifests.labels import BACKGROUND, IGNORE
 from glowkit.models.checkpoints import save_tensors
 from glowkit.models.config import SEGMENTER_FILE

@@ -3,15 +3,15 @@
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from glowkit.errors import GlowkitError
-from glowkit.manifests import files
+from glowkit.core import files
+from glowkit.core.errors import GlowkitError
+from glowkit.core.settings import Settings, read_values
 from glowkit.models.autoencoders import PATCH_AUTOENCODER_FILE, VAE_FOLDER
 from glowkit.models.config import SEGMENTER_FILE, UNET_FILE
 from glowkit.models.dino import DINO_FOLDER
 from glowkit.models.sam import SAM_FOLDER
 from glowkit.models.strength import STRENGTH_FILE
-from glowkit.settings import Settings, read_values
-from glowkit.training.workshop import Workshop
+from glowkit.training.context import TrainContext
 
 Model = Literal["emission", "strength", "materials"]
 _SETTINGS_FILE = "{}-settings.json"
@@ -33,8 +33,8 @@ def recorded(folder: Path, model: Model) -> dict[str, Any]:
     return read_values(path) if path.exists() else {}
 
 
-def record(workshop: Workshop, model: Model, settings: Settings) -> None:
-    if workshop.is_main:
-        path = workshop.folder / _SETTINGS_FILE.format(model)
+def record(context: TrainContext, model: Model, settings: Settings) -> None:
+    if context.is_main:
+        path = context.folder / _SETTINGS_FILE.format(model)
         files.write_bytes(str(path), settings.model_dump_json(indent=2).encode())
-    workshop.wait()
+    context.wait()

@@ -6,15 +6,15 @@ from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 from torchvision.utils import save_image
 
-from glowkit.manifests import files
-from glowkit.training.workshop import Workshop
+from glowkit.core import files
+from glowkit.training.context import TrainContext
 
 
 class Curves:
-    def __init__(self, workshop: Workshop, name: str, first_step: int) -> None:
-        self._folder, self._name = workshop.folder, name
+    def __init__(self, context: TrainContext, name: str, first_step: int) -> None:
+        self._folder, self._name = context.folder, name
         self._writer = None
-        if workshop.is_main:
+        if context.is_main:
             # What a stopped run plotted after its last checkpoint is dropped.
             self._writer = SummaryWriter(self._folder / "logs" / name, purge_step=first_step + 1)
 

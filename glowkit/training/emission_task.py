@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from glowkit.manifests.dataset import Asset
+from glowkit.manifests.reader import Asset
 from glowkit.models.config import UNET_FILE
 from glowkit.models.noise import TIMESTEP_COUNT, signal_and_spread
 from glowkit.models.painter import Painter

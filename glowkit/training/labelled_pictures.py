@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from glowkit.errors import GlowkitError
-from glowkit.formats.pictures import load_picture, stored_shape
-from glowkit.geometry.arrays import Floats, Integers
+from glowkit.core import files
+from glowkit.core.arrays import Floats, Integers
+from glowkit.core.errors import GlowkitError
+from glowkit.core.threads import in_threads
 from glowkit.geometry.cameras import VIEWS
-from glowkit.geometry.shading import studio_picture
-from glowkit.manifests import files, mio_folder
-from glowkit.manifests.dataset import Dataset, open_dataset
+from glowkit.imaging.pictures import load_picture, stored_shape
+from glowkit.imaging.shading import studio_picture
+from glowkit.manifests import mio_folder
 from glowkit.manifests.labels import BACKGROUND, MIO, LabelTable
+from glowkit.manifests.reader import Dataset, open_dataset
 from glowkit.manifests.schemas import DESCRIPTION_FILE
-from glowkit.manifests.threads import in_threads
 from glowkit.manifests.view import View
 from glowkit.training.assets import TrainingAssets
 from glowkit.training.material_settings import SegmenterSettings

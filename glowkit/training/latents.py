@@ -8,15 +8,15 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from glowkit.manifests import files
-from glowkit.manifests.dataset import Asset
+from glowkit.core import files
+from glowkit.manifests.reader import Asset
 from glowkit.models.autoencoders import Autoencoder
 from glowkit.models.checkpoints import weights_digest
 from glowkit.models.pictures import level_voxels
 from glowkit.training.assets import Example, TrainingAssets
+from glowkit.training.context import TrainContext
 from glowkit.training.maps import Maps, read_maps
 from glowkit.training.settings import EmissionSettings
-from glowkit.training.workshop import Workshop
 
 # Of red, green and blue. Light treats each alike, so a render stays true in any order.
 CHANNEL_ORDERS = [list(order) for order in permutations(range(3))]
@@ -48,20 +48,20 @@ class LatentStore:
 
     @torch.no_grad()
     def fill(
-        self, assets: TrainingAssets, draws: int, autoencoder: Autoencoder, workshop: Workshop
+        self, assets: TrainingAssets, draws: int, autoencoder: Autoencoder, context: TrainContext
     ) -> None:
         """For the assets among the first `draws`. Processes share the work."""
-        places = range(min(draws, len(assets.ids)))[workshop.rank :: workshop.process_count]
+        places = range(min(draws, len(assets.ids)))[context.rank :: context.process_count]
         missing = [place for place in places if not self._path(assets.at(place)).exists()]
         reader = _MapReader(assets, self._view_names, self._resolution)
-        loaded: Iterator[Maps] = workshop.load(reader, sampler=missing, batch_size=None)
-        is_quiet = not (workshop.shows_progress and missing)
+        loaded: Iterator[Maps] = context.load(reader, sampler=missing, batch_size=None)
+        is_quiet = not (context.shows_progress and missing)
         for place in tqdm(missing, "latents", unit="asset", disable=is_quiet):
-            with workshop.autocast():
+            with context.autocast():
                 arrays = self._encoded(next(loaded), autoencoder)
             with files.writing(str(self._path(assets.at(place)))) as file:
                 np.savez_compressed(file, **{key: it.cpu().numpy() for key, it in arrays.items()})
-        workshop.wait()
+        context.wait()
 
     def _encoded(self, maps: Maps, autoencoder: Autoencoder) -> Example:
         targets = maps.targets()

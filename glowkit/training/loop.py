@@ -15,14 +15,14 @@ from torch.distributed.fsdp import fully_shard
 from torch.utils.data import Dataset
 from tqdm import tqdm
 
-from glowkit.errors import GlowkitError
+from glowkit.core.errors import GlowkitError
 from glowkit.models.checkpoints import save_tensors
 from glowkit.models.gpu_memory import when_gpu_is_full
 from glowkit.training import schedule, state
 from glowkit.training.assets import Example
+from glowkit.training.context import TrainContext
 from glowkit.training.curves import Curves
 from glowkit.training.settings import Optimisation
-from glowkit.training.workshop import Workshop
 
 
 @dataclass
@@ -55,13 +55,13 @@ class Task(ABC):
 
 @when_gpu_is_full("lower examples_at_once, or use gradient_checkpointing, or parallel=fsdp")
 def fit(
-    task: Task, settings: Optimisation, workshop: Workshop, state_file: Path, recipe: Any
+    task: Task, settings: Optimisation, context: TrainContext, state_file: Path, recipe: Any
 ) -> None:
     """Train from where `state_file` left off, and write the weights to the checkpoint."""
     first = state.saved_step(state_file)
     if first:
         state.restore_weights(state_file, task.network)
-    trainer = Trainer(task, settings, workshop)
+    trainer = Trainer(task, settings, context)
     if first:
         state.restore_moments(state_file, trainer.optimiser, trainer.trained)
     if first == settings.steps:
@@ -71,10 +71,10 @@ def fit(
 
     steps = range(first, settings.steps)
     indices = schedule.example_indices(steps, trainer.parts, settings.batch_size)
-    batches = workshop.load(task.examples, batch_sampler=indices)
+    batches = context.load(task.examples, batch_sampler=indices)
     with ExitStack() as stack:
-        curves = stack.enter_context(Curves(workshop, task.name, first))
-        shown = {"initial": first, "total": settings.steps, "disable": not workshop.shows_progress}
+        curves = stack.enter_context(Curves(context, task.name, first))
+        shown = {"initial": first, "total": settings.steps, "disable": not context.shows_progress}
         bar = stack.enter_context(tqdm(desc=task.name, unit="step", mininterval=1, **shown))
         for done in range(first + 1, settings.steps + 1):
             values = trainer.step(done - 1, batches)
@@ -85,7 +85,7 @@ def fit(
             if is_last or done % settings.checkpoint_every == 0:
                 trainer.save(state_file, done, recipe)
             if is_last or done % settings.validate_every == 0:
-                with torch.no_grad(), workshop.autocast():
+                with torch.no_grad(), context.autocast():
                     result = task.validate()
                 curves.add(f"{task.name}_on_{result.measured_on}", result.scores, done)
                 if result.picture is not None:
@@ -93,9 +93,9 @@ def fit(
 
 
 class Trainer:
-    def __init__(self, task: Task, settings: Optimisation, workshop: Workshop) -> None:
-        self._task, self._settings, self._workshop = task, settings, workshop
-        self.parts = schedule.parts_of_a_step(settings, workshop.rank, workshop.process_count)
+    def __init__(self, task: Task, settings: Optimisation, context: TrainContext) -> None:
+        self._task, self._settings, self._workshop = task, settings, context
+        self.parts = schedule.parts_of_a_step(settings, context.rank, context.process_count)
         self._wrapped = self._distributed()
         named = task.network.named_parameters()
         self.trained = {name: weight for name, weight in named if weight.requires_grad}
@@ -128,24 +128,24 @@ class Trainer:
         return dict(zip(names, means.tolist(), strict=True)) | {"learning_rate": rate}
 
     def save(self, state_file: Path | None, step: int, recipe: Any) -> None:
-        network, workshop = self._task.network, self._workshop
-        weights = state.gathered(network.state_dict(), workshop.is_main)
+        network, context = self._task.network, self._workshop
+        weights = state.gathered(network.state_dict(), context.is_main)
         config = network.config.model_dump(mode="json")
         if state_file:
-            moments = state.gathered(state.moments(self.optimiser, self.trained), workshop.is_main)
-            if workshop.is_main:
+            moments = state.gathered(state.moments(self.optimiser, self.trained), context.is_main)
+            if context.is_main:
                 state.save_state(
                     state_file, weights, moments, step=step, recipe=recipe, network=config
                 )
-        if workshop.is_main:
-            self._task.write(workshop.folder, weights, config)
-        workshop.wait()
+        if context.is_main:
+            self._task.write(context.folder, weights, config)
+        context.wait()
 
     def _distributed(self) -> nn.Module:
-        network, workshop, units = self._task.network, self._workshop, self._task.shard_units()
-        if not (units and workshop.machine.parallel == "fsdp" and workshop.process_count > 1):
-            return workshop.accelerator.prepare_model(network)
-        mesh = init_device_mesh(workshop.device.type, (workshop.process_count,))
+        network, context, units = self._task.network, self._workshop, self._task.shard_units()
+        if not (units and context.machine.parallel == "fsdp" and context.process_count > 1):
+            return context.accelerator.prepare_model(network)
+        mesh = init_device_mesh(context.device.type, (context.process_count,))
         for unit in [*units, network]:
             fully_shard(unit, mesh=mesh)
         return network

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import mse_loss
 
-from glowkit.geometry.glow import SRGB_GLOW_THRESHOLD
+from glowkit.imaging.scores import SRGB_GLOW_THRESHOLD
 
 
 def velocity_losses(predicted: Tensor, velocity: Tensor, consistency: float) -> dict[str, Tensor]:

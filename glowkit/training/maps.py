@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d
 
-from glowkit.geometry.arrays import Floats
-from glowkit.geometry.colour import linear_to_srgb, srgb_to_linear
-from glowkit.manifests.dataset import Asset
+from glowkit.core.arrays import Floats
+from glowkit.imaging.colour import linear_to_srgb, srgb_to_linear
+from glowkit.manifests.reader import Asset
 from glowkit.models import pictures
 
 

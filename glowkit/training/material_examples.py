@@ -7,7 +7,7 @@ from torch.nn.functional import interpolate, pad
 from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2 import functional as transforms
 
-from glowkit.geometry.arrays import Floats, Integers
+from glowkit.core.arrays import Floats, Integers
 from glowkit.manifests.labels import IGNORE
 from glowkit.models.pictures import WHITE, channels_first, resampled
 from glowkit.training.assets import Example

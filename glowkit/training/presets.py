@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from glowkit.settings import layered
+from glowkit.core.settings import layered
 
 _SMALL = {
     "start_from": None,

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.cluster.vq import kmeans
 
-from glowkit.geometry.arrays import Floats
-from glowkit.manifests.dataset import Asset
+from glowkit.core.arrays import Floats
 from glowkit.manifests.labels import LabelTable, MaterialClass
+from glowkit.manifests.reader import Asset
 from glowkit.training.assets import TrainingAssets
 
 _MOST_ASSETS = 500

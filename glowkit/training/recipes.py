@@ -5,9 +5,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from glowkit.errors import GlowkitError
+from glowkit.core.errors import GlowkitError
+from glowkit.core.settings import Settings
 from glowkit.models.checkpoints import read_config
-from glowkit.settings import Settings
 from glowkit.training.settings import Machine
 
 _FREE = {*Machine.model_fields, "examples_at_once", "checkpoint_every", "validate_every"}

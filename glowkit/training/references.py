@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from glowkit.geometry.arrays import Floats
+from glowkit.core.arrays import Floats
 from glowkit.geometry.lights import LIGHT_NAMES, LightName
-from glowkit.manifests.dataset import Asset
+from glowkit.manifests.reader import Asset
 from glowkit.models.pictures import GREY, framed
 from glowkit.training.augmentation import augmented, random_background
 from glowkit.training.settings import References

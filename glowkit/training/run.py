@@ -6,16 +6,17 @@ from typing import Any, Literal
 
 import torch
 
-from glowkit.errors import GlowkitError
-from glowkit.manifests.dataset import Dataset, open_dataset
+from glowkit.core.errors import GlowkitError
+from glowkit.core.settings import layered
+from glowkit.manifests.reader import Dataset, open_dataset
 from glowkit.models.checkpoints import weights_digest
 from glowkit.models.config import SEGMENTER_FILE, UNET_FILE
 from glowkit.models.dino import DINO_FOLDER, Dino
 from glowkit.models.strength import STRENGTH_FILE
-from glowkit.settings import layered
 from glowkit.training.assets import TrainingAssets
 from glowkit.training.calibration import calibrate
 from glowkit.training.checkpoint_folder import Model, checkpoint_folder, record, recorded
+from glowkit.training.context import TrainContext
 from glowkit.training.emission_task import EmissionTask
 from glowkit.training.labelled_pictures import LabelledPictures, MioPictures, open_pictures
 from glowkit.training.latents import LatentStore
@@ -29,7 +30,6 @@ from glowkit.training.segmenter_task import SegmenterTask
 from glowkit.training.settings import EmissionSettings, StrengthFit, StrengthSettings
 from glowkit.training.starting_point import as_used, chosen_dino, starting_painter
 from glowkit.training.strength_task import StrengthTask
-from glowkit.training.workshop import Workshop
 
 
 def train(
@@ -51,86 +51,88 @@ def train(
         settings = layered(EmissionSettings.check(own).for_strength().model_dump(), settings or {})
     chosen = checked_settings(model, preset or "small", settings or {})
     if isinstance(chosen, SegmenterSettings):
-        _train_materials(open_pictures(data, chosen), chosen, Workshop(folder, chosen, progress))
+        _train_materials(
+            open_pictures(data, chosen), chosen, TrainContext(folder, chosen, progress)
+        )
         return folder
     assets = TrainingAssets(open_dataset(data), chosen)
-    workshop = Workshop(folder, chosen, progress)
-    with workshop.claimed():
+    context = TrainContext(folder, chosen, progress)
+    with context.claimed():
         if isinstance(chosen, EmissionSettings):
-            _train_emission(assets, chosen, workshop, "strength" in (settings or {}))
+            _train_emission(assets, chosen, context, "strength" in (settings or {}))
         else:
-            _train_strength_alone(assets, chosen, workshop)
+            _train_strength_alone(assets, chosen, context)
     return folder
 
 
 def _train_emission(
-    assets: TrainingAssets, settings: EmissionSettings, workshop: Workshop, sets_strength: bool
+    assets: TrainingAssets, settings: EmissionSettings, context: TrainContext, sets_strength: bool
 ) -> None:
     for optimisation in (settings, settings.strength):  # Refused now, and not after days.
-        parts_of_a_step(optimisation, workshop.rank, workshop.process_count)
-    state_file = workshop.scratch / "emission.safetensors"
+        parts_of_a_step(optimisation, context.rank, context.process_count)
+    state_file = context.scratch / "emission.safetensors"
     recipe = recipe_of(settings, without=("steps", "strength"), data=assets.digest)
-    refuse_another_run(state_file, workshop.folder / UNET_FILE, recipe, settings.steps)
-    before = recorded(workshop.folder, "emission")
-    workshop.wait()  # Every process must have read that before the main one writes it.
+    refuse_another_run(state_file, context.folder / UNET_FILE, recipe, settings.steps)
+    before = recorded(context.folder, "emission")
+    context.wait()  # Every process must have read that before the main one writes it.
     if not before:
-        record(workshop, "emission", settings)  # The folder is now ours to resume in.
-    painter = starting_painter(assets, settings, workshop, state_file)
+        record(context, "emission", settings)  # The folder is now ours to resume in.
+    painter = starting_painter(assets, settings, context, state_file)
     settings = as_used(settings, painter)
-    record(workshop, "emission", settings)
+    record(context, "emission", settings)
     levels = len(painter.unet.config.architecture.widths)
-    store = LatentStore(workshop.scratch / "latents", painter.autoencoder, levels, settings)
-    store.fill(assets, settings.steps * settings.batch_size, painter.autoencoder, workshop)
-    fit(EmissionTask(painter, assets, store, settings), settings, workshop, state_file, recipe)
+    store = LatentStore(context.scratch / "latents", painter.autoencoder, levels, settings)
+    store.fill(assets, settings.steps * settings.batch_size, painter.autoencoder, context)
+    fit(EmissionTask(painter, assets, store, settings), settings, context, state_file, recipe)
 
     # An estimator that `train strength` made since is kept, unless this run asks for a new one.
     is_same = not sets_strength or StrengthFit.check(before.get("strength")) == settings.strength
-    is_refitted = recorded(workshop.folder, "strength").get("dino") == DINO_FOLDER
-    if not (is_same and is_refitted and (workshop.folder / STRENGTH_FILE).exists()):
-        _train_strength(painter.dino, assets, settings.for_strength(), workshop)
+    is_refitted = recorded(context.folder, "strength").get("dino") == DINO_FOLDER
+    if not (is_same and is_refitted and (context.folder / STRENGTH_FILE).exists()):
+        _train_strength(painter.dino, assets, settings.for_strength(), context)
 
 
 def _train_strength_alone(
-    assets: TrainingAssets, settings: StrengthSettings, workshop: Workshop
+    assets: TrainingAssets, settings: StrengthSettings, context: TrainContext
 ) -> None:
-    folder = workshop.folder
+    folder = context.folder
     if (folder / UNET_FILE).exists():
         # The UNet depends on this one. Naming it also marks the estimator as a refit.
         settings = settings.model_copy(update={"dino": DINO_FOLDER})
         dino = Dino.load(folder / DINO_FOLDER)
     else:
         dino = chosen_dino(settings)
-        record(workshop, "strength", settings)
-        if workshop.is_main:
+        record(context, "strength", settings)
+        if context.is_main:
             dino.save(folder)
-    _train_strength(dino, assets, settings, workshop)
+    _train_strength(dino, assets, settings, context)
 
 
 def _train_strength(
-    dino: Dino, assets: TrainingAssets, settings: StrengthSettings, workshop: Workshop
+    dino: Dino, assets: TrainingAssets, settings: StrengthSettings, context: TrainContext
 ) -> None:
-    record(workshop, "strength", settings)
+    record(context, "strength", settings)
     recipe = recipe_of(settings, data=assets.digest, dino=weights_digest(dino))
     torch.manual_seed(settings.seed)
-    task = StrengthTask(dino.to(workshop.device), assets, settings)
-    fit(task, settings, workshop, state_file_for(workshop.scratch, task.name, recipe), recipe)
+    task = StrengthTask(dino.to(context.device), assets, settings)
+    fit(task, settings, context, state_file_for(context.scratch, task.name, recipe), recipe)
 
 
 def _train_materials(
-    pictures: LabelledPictures, settings: SegmenterSettings, workshop: Workshop
+    pictures: LabelledPictures, settings: SegmenterSettings, context: TrainContext
 ) -> None:
-    with workshop.claimed():
-        state_file = workshop.scratch / "materials.safetensors"
+    with context.claimed():
+        state_file = context.scratch / "materials.safetensors"
         recipe = recipe_of(settings, without=("steps",), data=pictures.digest)
-        refuse_another_run(state_file, workshop.folder / SEGMENTER_FILE, recipe, settings.steps)
-        task = SegmenterTask(pictures, settings, workshop.folder if state_file.exists() else None)
+        refuse_another_run(state_file, context.folder / SEGMENTER_FILE, recipe, settings.steps)
+        task = SegmenterTask(pictures, settings, context.folder if state_file.exists() else None)
         guessed = {"mio_encoding": pictures.encoding} if isinstance(pictures, MioPictures) else {}
-        record(workshop, "materials", settings.model_copy(update=guessed))
-        fit(task, settings, workshop, state_file, recipe)
+        record(context, "materials", settings.model_copy(update=guessed))
+        fit(task, settings, context, state_file, recipe)
         has_unseen = pictures.validation_name == "validation"
-        if workshop.is_main and has_unseen and pictures.labels.are_prototypes:
-            calibrate(workshop.folder, pictures, str(workshop.device))
-        workshop.wait()
+        if context.is_main and has_unseen and pictures.labels.are_prototypes:
+            calibrate(context.folder, pictures, str(context.device))
+        context.wait()
 
 
 def checked_settings(

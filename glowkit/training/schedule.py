@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from glowkit.errors import GlowkitError
+from glowkit.core.errors import GlowkitError
 from glowkit.training.settings import Optimisation
 
 _FLOOR = 0.1

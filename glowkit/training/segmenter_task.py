@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torchvision.utils import make_grid
 
-from glowkit.geometry.scores import class_ious
-from glowkit.manifests import files
+from glowkit.core import files
+from glowkit.imaging.scores import class_ious
 from glowkit.manifests.labels import BACKGROUND, IGNORE, label_colours, label_confusion
 from glowkit.models.checkpoints import save_tensors
 from glowkit.models.config import SEGMENTER_FILE, SegmenterConfig

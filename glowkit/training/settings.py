@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
+from glowkit.core.settings import Settings
 from glowkit.geometry.cameras import AXIS_VIEWS, VIEWS
 from glowkit.models.config import (
     DINO_OF_PAINT,
@@ -14,7 +15,6 @@ from glowkit.models.config import (
     Resolution,
     Usage,
 )
-from glowkit.settings import Settings
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 

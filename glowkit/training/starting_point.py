@@ -4,8 +4,8 @@ from pathlib import Path
 
 import torch
 
-from glowkit.errors import GlowkitError
-from glowkit.manifests import files
+from glowkit.core import files
+from glowkit.core.errors import GlowkitError
 from glowkit.models.autoencoders import (
     PATCH_AUTOENCODER_FILE,
     VAE_FOLDER,
@@ -22,37 +22,37 @@ from glowkit.models.strength import STRENGTH_FILE
 from glowkit.models.unet import DualBranchUNet
 from glowkit.training.assets import TrainingAssets
 from glowkit.training.autoencoder_task import AutoencoderTask
+from glowkit.training.context import TrainContext
 from glowkit.training.loop import fit
 from glowkit.training.recipes import recipe_of, state_file_for
 from glowkit.training.settings import EmissionSettings, Run
-from glowkit.training.workshop import Workshop
 
 
 def starting_painter(
-    assets: TrainingAssets, settings: EmissionSettings, workshop: Workshop, state_file: Path
+    assets: TrainingAssets, settings: EmissionSettings, context: TrainContext, state_file: Path
 ) -> Painter:
     """With the UNet on the CPU, and the frozen networks on the device and in the checkpoint."""
     if state_file.exists():
-        painter = _own(state_file, workshop.folder)
+        painter = _own(state_file, context.folder)
     else:
         source = settings.start_from
-        painter = _pretrained(source, settings) if source else _new(assets, settings, workshop)
+        painter = _pretrained(source, settings) if source else _new(assets, settings, context)
         _check_fit(painter, settings.resolution)
-        workshop.wait()
-        if workshop.is_main:
+        context.wait()
+        if context.is_main:
             # Left by a run that stopped before its first checkpoint, perhaps with other settings.
             for name in (VAE_FOLDER, PATCH_AUTOENCODER_FILE, STRENGTH_FILE):
-                files.discard(workshop.folder / name)
-            painter.dino.save(workshop.folder)
-            painter.autoencoder.save(workshop.folder)
-    painter.precision = workshop.precision
+                files.discard(context.folder / name)
+            painter.dino.save(context.folder)
+            painter.autoencoder.save(context.folder)
+    painter.precision = context.precision
     unet = painter.unet.float()
     unet.config = unet.config.model_copy(update={"usage": settings.usage})
     painter.recompute_activations(settings.gradient_checkpointing)
     if unet.config.is_from_paint:
         unet.freeze_pretrained_parts()
     for frozen in (painter.autoencoder, painter.dino):
-        frozen.requires_grad_(False).to(workshop.device, torch.float32)
+        frozen.requires_grad_(False).to(context.device, torch.float32)
     if settings.compile:
         painter.compile()
     return painter
@@ -91,7 +91,7 @@ def _pretrained(source: str, settings: EmissionSettings) -> Painter:
     return Painter(unet, load_paint_vae(folder), chosen_dino(settings))
 
 
-def _new(assets: TrainingAssets, settings: EmissionSettings, workshop: Workshop) -> Painter:
+def _new(assets: TrainingAssets, settings: EmissionSettings, context: TrainContext) -> Painter:
     dino = chosen_dino(settings)
     autoencoder: Autoencoder
     if settings.autoencoder.pretrained:
@@ -102,8 +102,8 @@ def _new(assets: TrainingAssets, settings: EmissionSettings, workshop: Workshop)
         task = AutoencoderTask(assets, settings)
         others = {"data": assets.digest, "seed": settings.seed, "resolution": settings.resolution}
         recipe = recipe_of(settings.autoencoder) | others
-        state_file = state_file_for(workshop.scratch, task.name, recipe)
-        fit(task, settings.autoencoder, workshop, state_file, recipe)
+        state_file = state_file_for(context.scratch, task.name, recipe)
+        fit(task, settings.autoencoder, context, state_file, recipe)
         autoencoder = task.network
     torch.manual_seed(settings.seed)
     config = UNetConfig(

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
-from glowkit.manifests.dataset import Asset
+from glowkit.manifests.reader import Asset
 from glowkit.models.config import StrengthConfig
 from glowkit.models.dino import Dino
 from glowkit.models.strength import STRENGTH_FILE, StrengthEstimator

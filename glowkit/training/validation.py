@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torchvision.utils import make_grid
 
-from glowkit.geometry.arrays import Floats
+from glowkit.core.arrays import Floats
 from glowkit.geometry.cameras import AXIS_VIEWS
-from glowkit.geometry.colour import psnr
-from glowkit.geometry.glow import emission_dice
-from glowkit.manifests.dataset import Asset
+from glowkit.imaging.colour import psnr
+from glowkit.imaging.scores import emission_dice
+from glowkit.manifests.reader import Asset
 from glowkit.models import pictures
 from glowkit.models.painter import Painter
 from glowkit.training.maps import read_maps

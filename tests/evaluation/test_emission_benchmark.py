@@ -9,21 +9,21 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-from blender.blender_bench import Bench
-from evaluation_tools import NO_NETWORKS, PLAIN, repainted, write_predictions
 from PIL import Image
+from support.blender_bench import Bench
+from support.evaluation_tools import NO_NETWORKS, PLAIN, repainted, write_predictions
 
 import glowkit
+from glowkit.assets import load
+from glowkit.assets.gltf.writer import encode_glb
+from glowkit.assets.load import load_scene
+from glowkit.core.limits import Limits
 from glowkit.evaluation.appearance import Appearance
 from glowkit.evaluation.cases import BRIGHT, CURATED_LIMITS, DIM, MAIN, listed_cases
 from glowkit.evaluation.painting import paint_cases
 from glowkit.evaluation.settings import CaseSettings, EvaluationSettings
-from glowkit.formats import mesh_file
-from glowkit.formats.glb_writer import encode_glb
-from glowkit.formats.mesh_file import load_scene
-from glowkit.geometry.colour import psnr, srgb_to_linear
+from glowkit.imaging.colour import psnr, srgb_to_linear
 from glowkit.inference.jobs import find_jobs
-from glowkit.rendering.limits import Limits
 from glowkit.rendering.supervisor import Blender
 
 
@@ -116,7 +116,7 @@ def test_missing_broken_and_turned_predictions_are_counted(truth, sample_dataset
 def test_a_mesh_too_large_to_texture_by_default_is_scored(truth, sample_dataset, monkeypatch):
     asset = next(iter(sample_dataset.values()))
     path = truth / f"{asset.asset_id}.glb"
-    monkeypatch.setattr(mesh_file, "MeshLimits", lambda: CURATED_LIMITS.check({"triangles": 1}))
+    monkeypatch.setattr(load, "MeshLimits", lambda: CURATED_LIMITS.check({"triangles": 1}))
     with pytest.raises(glowkit.GlowkitError, match=r"over limits\.triangles"):
         load_scene(path)
     assert Appearance.of_file(path, asset).mask.any()

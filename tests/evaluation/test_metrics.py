@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 import torch
-from evaluation_tools import NO_NETWORKS
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.linalg import sqrtm
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
+from support.evaluation_tools import NO_NETWORKS
 from torch_fidelity import feature_extractor_inceptionv3 as inception
 from transformers import CLIPVisionConfig, CLIPVisionModelWithProjection
 

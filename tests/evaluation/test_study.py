@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from evaluation_tools import NO_NETWORKS
+from support.evaluation_tools import NO_NETWORKS
 
 import glowkit
 from glowkit.evaluation.settings import StudySettings

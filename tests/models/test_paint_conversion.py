@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from paint_files import formula_weights, paint_shapes
+from support.paint_files import formula_weights, paint_shapes
 
 from glowkit import GlowkitError
 from glowkit.models.paint import convert_paint, load_paint_unet

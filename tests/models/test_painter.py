@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import torch
 from diffusers import AutoencoderKL
-from paint_files import write_paint
 from safetensors.torch import load_file, save_file
-from training_tools import geometry_of, train_briefly
+from support.paint_files import write_paint
+from support.training_tools import geometry_of, train_briefly
 
 from glowkit import GlowkitError
-from glowkit.geometry.colour import tone_map
+from glowkit.imaging.colour import tone_map
 from glowkit.models.config import StrengthConfig, Usage
 from glowkit.models.noise import signal_and_spread, velocity_towards
 from glowkit.models.paint import find_paint, load_paint_unet

@@ -1,10 +1,10 @@
 from contextlib import closing
 
 import pytest
-from pipeline_tools import QUICK
+from support.pipeline_tools import QUICK
 
 import glowkit
-from glowkit.pipeline.cluster import Cluster
+from glowkit.pipeline.executor.cluster import Cluster
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -13,8 +13,8 @@ from pathlib import Path
 import psutil
 import pytest
 import yaml
-from pipeline_tools import QUICK, QUICK_FLAGS, assert_same_dataset, wait_until
 from ray.autoscaler._private.util import prepare_config, validate_config
+from support.pipeline_tools import QUICK, QUICK_FLAGS, assert_same_dataset, wait_until
 
 import glowkit
 from glowkit.pipeline.lock import LEASE_SECONDS, locked

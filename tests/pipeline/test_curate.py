@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
-from pipeline_tools import QUICK, Command, edit_glb, glb_as_gltf, rows_by_name, verdicts
+from support.pipeline_tools import QUICK, Command, edit_glb, glb_as_gltf, rows_by_name, verdicts
 from typer.testing import CliRunner
 
 import glowkit

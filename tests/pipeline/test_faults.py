@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from pipeline_tools import QUICK, Command, assert_same_dataset, verdicts
+from support.pipeline_tools import QUICK, Command, assert_same_dataset, verdicts
 
 import glowkit
 

@@ -6,13 +6,13 @@ import pandas as pd
 import pytest
 
 from glowkit import GlowkitError
+from glowkit.core.limits import Limits
 from glowkit.pipeline.sources.catalogue import Catalogue
 from glowkit.pipeline.sources.download_cache import DownloadCache
 from glowkit.pipeline.sources.licenses import license_key
 from glowkit.pipeline.sources.lists import read_list
 from glowkit.pipeline.sources.objaverse import uid_in
 from glowkit.pipeline.sources.transfer import DownloadSettings, Transfer
-from glowkit.rendering.limits import Limits
 
 UID = "0123456789abcdef0123456789abcdef"
 ENTRIES = [UID, "models/café lamp.glb", "http://127.0.0.1/a.gltf?v=1"]

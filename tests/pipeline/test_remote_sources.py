@@ -11,8 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from file_server import serving
-from pipeline_tools import (
+from support.pipeline_tools import (
     QUICK,
     assert_same_manifest,
     edit_glb,
@@ -22,6 +21,7 @@ from pipeline_tools import (
 )
 
 import glowkit
+from benchmarks.harness.file_server import serving
 
 OBJAVERSE = "datasets/allenai/objaverse/resolve/main"
 XL = "datasets/allenai/objaverse-xl/resolve/main"

@@ -5,12 +5,12 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from pipeline_tools import QUICK, assert_same_dataset, rows_by_name, verdicts
-from vlm_server import vlm_server
+from support.pipeline_tools import QUICK, assert_same_dataset, rows_by_name, verdicts
+from support.vlm_server import vlm_server
 
 import glowkit
-from glowkit.manifests import store
-from glowkit.pipeline.pools import ActorPool
+from glowkit.manifests import writer
+from glowkit.pipeline.executor.pools import ActorPool
 
 
 @pytest.fixture
@@ -142,7 +142,7 @@ def test_stages_can_be_run_one_by_one(few, undisturbed, tmp_path, calls):
 
 
 def test_shards_are_cut_at_their_size_and_full_ones_stay(few, out, undisturbed, monkeypatch):
-    monkeypatch.setattr(store, "SHARD_BYTES", 1)
+    monkeypatch.setattr(writer, "SHARD_BYTES", 1)
     glowkit.curate(few, out, QUICK | {"coarse": {"min_vertices": 10**6}})
     assert not list(out.glob("views/*"))
     glowkit.curate(few, out, QUICK)

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from glowkit.assets.asset_file import GLTF_SUFFIXES, content_hash, file_sha256, side_file_hashes
+from glowkit.core.errors import UnavailableError
 from glowkit.curation_stages import coarse
-from glowkit.errors import UnavailableError
-from glowkit.formats.asset_file import GLTF_SUFFIXES, content_hash, file_sha256, side_file_hashes
 from glowkit.pipeline.outcomes import Identity, Outcome, SideFiles
 from glowkit.pipeline.sources.fetcher import Fetcher
 from glowkit.pipeline.sources.source import Source

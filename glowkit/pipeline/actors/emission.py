@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from glowkit.formats.asset_file import GLTF_SUFFIXES
+from glowkit.assets.asset_file import GLTF_SUFFIXES
 from glowkit.pipeline.outcomes import Outcome, SideFiles
 from glowkit.pipeline.sources.fetcher import Fetcher
 from glowkit.pipeline.sources.source import Source

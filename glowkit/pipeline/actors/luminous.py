@@ -1,7 +1,7 @@
 """Measure the glow in stored renders."""
 
 from glowkit.curation_stages import luminous
-from glowkit.manifests.folder import StoredRender
+from glowkit.manifests.stored_render import StoredRender
 from glowkit.manifests.view import views_by_name
 from glowkit.pipeline.outcomes import Outcome
 

@@ -2,10 +2,10 @@
 
 import socket
 
-from glowkit.errors import GlowkitError
-from glowkit.manifests import files
-from glowkit.manifests.folder import StoredRender
+from glowkit.core import files
+from glowkit.core.errors import GlowkitError
 from glowkit.manifests.schemas import DESCRIPTION_FILE
+from glowkit.manifests.stored_render import StoredRender
 from glowkit.pipeline.outcomes import Outcome, Rendered
 from glowkit.pipeline.sources.fetcher import Fetcher
 from glowkit.pipeline.sources.source import Source

@@ -1,7 +1,7 @@
 """Ask the vision-language model about stored previews."""
 
 from glowkit.curation_stages import screen
-from glowkit.manifests.folder import StoredRender
+from glowkit.manifests.stored_render import StoredRender
 from glowkit.manifests.view import views_by_name
 from glowkit.pipeline.outcomes import Outcome
 

@@ -8,9 +8,10 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urljoin
 
-from glowkit.errors import AssetError, GlowkitError
-from glowkit.formats.asset_file import SUFFIXES, AssetFile
-from glowkit.manifests import files
+from glowkit.assets.asset_file import SUFFIXES, AssetFile
+from glowkit.core import files
+from glowkit.core.errors import AssetError, GlowkitError
+from glowkit.core.limits import Limits
 from glowkit.manifests.schemas import Row
 from glowkit.pipeline.sources import objaverse_xl
 from glowkit.pipeline.sources.lists import LIST_SUFFIXES, Listed, read_list
@@ -18,7 +19,6 @@ from glowkit.pipeline.sources.objaverse import REPOSITORY, Objaverse, uid_in
 from glowkit.pipeline.sources.source import METADATA, Source
 from glowkit.pipeline.sources.transfer import Transfer
 from glowkit.pipeline.sources.urls import below, folder_of, is_http, url_path, without_keys
-from glowkit.rendering.limits import Limits
 
 
 class Catalogue:

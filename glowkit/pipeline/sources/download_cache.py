@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from glowkit.manifests import files
+from glowkit.core import files
 from glowkit.pipeline.sources.transfer import DownloadSettings
 
 # Keeps the scan for the oldest entry short when files are tiny.

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import urlsplit
 
-from glowkit.errors import AssetError, UnavailableError
-from glowkit.formats.asset_file import AssetFile, file_sha256, readings_of
-from glowkit.formats.gltf_document import glb_json_end
+from glowkit.assets.asset_file import AssetFile, file_sha256, readings_of
+from glowkit.assets.gltf.document import glb_json_end
+from glowkit.core.errors import AssetError, UnavailableError
 from glowkit.pipeline.sources import objaverse
 from glowkit.pipeline.sources.download_cache import DownloadCache
 from glowkit.pipeline.sources.source import Source, id_of, stamp_of

@@ -12,7 +12,7 @@ import charset_normalizer
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from glowkit.errors import GlowkitError
+from glowkit.core.errors import GlowkitError
 
 LIST_SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv", ".json", ".parquet")
 # Best first: a table can have both the file and the web page that it came from.

@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 import ijson
 
-from glowkit.errors import AssetError, GlowkitError
-from glowkit.manifests import files
+from glowkit.core import files
+from glowkit.core.errors import AssetError, GlowkitError
 from glowkit.pipeline.sources.source import Source
 from glowkit.pipeline.sources.transfer import DownloadSettings, Transfer
 

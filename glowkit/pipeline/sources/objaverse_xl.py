@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 
 import pyarrow.parquet as pq
 
-from glowkit.errors import GlowkitError
+from glowkit.core.errors import GlowkitError
 from glowkit.pipeline.sources.objaverse import Objaverse, read_index
 from glowkit.pipeline.sources.source import Origin, Source, id_of
 from glowkit.pipeline.sources.transfer import Transfer

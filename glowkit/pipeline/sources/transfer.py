@@ -15,12 +15,12 @@ from pydantic import Field, PositiveFloat
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
-from glowkit.errors import AssetError
-from glowkit.formats.asset_file import file_sha256
-from glowkit.manifests import files
+from glowkit.assets.asset_file import file_sha256
+from glowkit.core import files
+from glowkit.core.errors import AssetError
+from glowkit.core.limits import Limits
+from glowkit.core.settings import Settings
 from glowkit.pipeline.sources.urls import is_http
-from glowkit.rendering.limits import Limits
-from glowkit.settings import Settings
 
 Result = TypeVar("Result")
 

@@ -4,7 +4,7 @@ import hashlib
 import os
 from urllib.parse import quote, unquote, urlsplit
 
-from glowkit.manifests.files import is_url
+from glowkit.core.files import is_url
 from glowkit.manifests.schemas import storable
 
 

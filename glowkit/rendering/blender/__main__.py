@@ -7,11 +7,11 @@ import tempfile
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from glowkit.errors import AssetError, GlowkitError
-from glowkit.rendering.blender.inspection import inspect_asset
-from glowkit.rendering.blender.render import render_asset
+from glowkit.core.errors import AssetError, GlowkitError
+from glowkit.core.limits import Limits
+from glowkit.rendering.blender.load.inspection import inspect_asset
+from glowkit.rendering.blender.render.renderer import render_asset
 from glowkit.rendering.jobs import InspectJob, RenderJob
-from glowkit.rendering.limits import Limits
 
 PR_SET_PDEATHSIG = 1
 

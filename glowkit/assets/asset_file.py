@@ -1,0 +1,137 @@
+"""An asset on disk, and the side files (buffers, material libraries, textures) that it names."""
+
+import hashlib
+import os
+import re
+import tempfile
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+
+from glowkit.core.errors import AssetError
+
+GLTF_SUFFIXES = frozenset({".glb", ".gltf"})
+USD_SUFFIXES = frozenset({".usd", ".usda", ".usdc", ".usdz"})
+SUFFIXES = GLTF_SUFFIXES | USD_SUFFIXES | {".obj", ".fbx", ".dae", ".blend", ".ply", ".stl"}
+# Where artists keep textures when the stored path is one from their own machine.
+TEXTURE_FOLDERS = (".", "textures", "../textures")
+LONGEST_ENDING = 4
+# In the path of a tiled image, this stands for each tile's number.
+TILE_MARK = "<UDIM>"
+TILE_NUMBERS = range(1001, 1101)
+
+
+@dataclass(frozen=True)
+class AssetFile:
+    """`path` may name side files anywhere below `root`, and nowhere else."""
+
+    path: Path
+    root: Path
+
+    @property
+    def suffix(self) -> str:
+        return self.path.suffix.lower()
+
+    def may_read(self, path: Path) -> bool:
+        # A linked asset's side files lie beside its target.
+        allowed = (self.root.resolve(), self.path.resolve().parent)
+        return any(Path(os.path.realpath(path)).is_relative_to(folder) for folder in allowed)
+
+    def find(self, reference: str, beside: Path | None = None) -> Path | None:
+        """The file meant by a path written on any system, or None if it is absent or off limits.
+
+        Relative paths start at the folder of `beside`, by default the asset's.
+        """
+        referrer = beside or self.path
+        for folder in dict.fromkeys((referrer.parent, referrer.resolve().parent)):
+            for guess in readings_of(reference):
+                found = _ignoring_case(Path(os.path.normpath(folder / guess)))
+                if found and found.is_file() and self.may_read(found):
+                    return found
+        return None
+
+
+def readings_of(reference: str) -> list[Path]:
+    """The paths that a reference may mean, likeliest first."""
+    if "\0" in reference:
+        return []
+    relative = Path(reference.replace("\\", "/"))
+    name = PureWindowsPath(reference).name
+    # A path from another machine often ends with the folders that travelled with the asset.
+    endings = [Path(*relative.parts[-count:]) for count in range(LONGEST_ENDING, 1, -1)]
+    beside_textures = [Path(textures, name) for textures in TEXTURE_FOLDERS]
+    return list(dict.fromkeys([relative, *endings, *beside_textures]))
+
+
+class Staging:
+    """A scratch folder of links to an asset's side files.
+
+    Importers are given these, so they never follow a path that the asset wrote.
+    """
+
+    def __init__(self, asset: AssetFile, folder: Path) -> None:
+        self.asset, self.folder = asset, folder
+        self.side_files: list[Path | None] = []  # None for each that was not found
+
+    def link(self, reference: str, beside: Path | None = None) -> Path:
+        """A link to what `AssetFile.find` finds. See `stand_in` for when that is nothing."""
+        if TILE_MARK not in reference:
+            self.side_files.append(self.asset.find(reference, beside))
+            return self.stand_in(reference, self.side_files[-1])
+        pattern = self.new_path(reference)
+        self.side_files.append(None)  # for the tiles that are absent
+        for number in TILE_NUMBERS:
+            if found := self.asset.find(reference.replace(TILE_MARK, str(number)), beside):
+                self.side_files.append(found)
+                Path(str(pattern).replace(TILE_MARK, str(number))).symlink_to(found.absolute())
+        return pattern
+
+    def stand_in(self, reference: str, target: Path | None) -> Path:
+        """Without a target it is an empty file, since importers silently skip absent textures."""
+        path = self.new_path(reference)
+        if target:
+            path.symlink_to(target.absolute())
+        else:
+            path.touch()
+        return path
+
+    def new_path(self, reference: str) -> Path:
+        """An unused path, named as much like `reference` as every importer can cope with."""
+        name = re.sub(r"[^\w .<>-]", "_", PureWindowsPath(reference).name)[-60:].strip(" .-")
+        return Path(tempfile.mkdtemp(dir=self.folder)) / (name or "unnamed")
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def side_file_hashes(paths: Iterable[Path | None]) -> tuple[str, ...]:
+    return tuple(file_sha256(path) if path else "missing" for path in paths)
+
+
+def content_hash(sha256: str, side_hashes: tuple[str, ...]) -> str:
+    """Names an asset with its side files: the same OBJ beside other textures is another asset."""
+    if not side_hashes:
+        return sha256
+    return hashlib.sha256(" ".join([sha256, *side_hashes]).encode()).hexdigest()
+
+
+def _ignoring_case(path: Path) -> Path | None:
+    """As macOS would find it: whatever the letter case, and however accents are coded."""
+    if os.path.exists(path):  # noqa: PTH110 (Path.exists raises on over-long names)
+        return path
+    folder = _ignoring_case(path.parent)
+    if folder is None or not folder.is_dir() or not os.access(folder, os.R_OK):
+        return None
+    matches = sorted(entry for entry in folder.iterdir() if _fold(entry.name) == _fold(path.name))
+    if len(matches) > 1:
+        names = " and ".join(match.name for match in matches)
+        raise AssetError("unreadable", f"{path.name} could mean either of {names}")
+    return matches[0] if matches else None
+
+
+def _fold(name: str) -> str:
+    # Blender's FBX reader replaces bytes that are not UTF-8.
+    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace")).casefold()

@@ -1,0 +1,1 @@
+"""Read, edit and write glTF and GLB files."""

@@ -1,0 +1,157 @@
+"""A PLY's geometry, as a glTF primitive.
+
+trimesh's reader is not used: it refuses binary files that mix triangles and quads, as Blender's
+do, and fills concave polygons.
+"""
+
+import re
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from glowkit.assets.gltf.document import Json
+from glowkit.assets.gltf.tree import compacted
+from glowkit.core.errors import AssetError
+from glowkit.geometry.polygons import triangulate
+from glowkit.geometry.topology import distinct_rows
+from glowkit.imaging.colour import srgb_to_linear
+
+_HEADER = re.compile(
+    rb"(?:\xef\xbb\xbf)?ply\s(.*?)^end_header[ \t]*\r?\n", re.DOTALL | re.MULTILINE
+)
+_TYPE_NAMES = {
+    "b": "char int8",
+    "B": "uchar uint8",
+    "h": "short int16",
+    "H": "ushort uint16",
+    "i": "int int32",
+    "I": "uint uint32",
+    "q": "int64",
+    "f": "float float32",
+    "d": "double float64",
+}
+_TYPES = {name: code for code, names in _TYPE_NAMES.items() for name in names.split()}
+_UV_NAMES = [("s", "t"), ("u", "v"), ("texture_u", "texture_v")]
+_COLOUR_NAMES = [("red", "green", "blue"), ("diffuse_red", "diffuse_green", "diffuse_blue")]
+
+# Each property's values, with a list's lengths under `_lengths(name)`.
+Columns = dict[str, NDArray]
+
+
+@dataclass
+class _Element:
+    count: int
+    # For each property, the type of its length if it is a list, and the type of its values.
+    types: dict[str, tuple[str | None, str]] = field(default_factory=dict)
+
+
+class Ply:
+    """The header is read at once, so that a file can be refused by its `face_count`."""
+
+    def __init__(self, content: bytes) -> None:
+        self._elements: dict[str, _Element] = {}
+        if not (header := _HEADER.match(content)):
+            raise AssetError("unreadable", "it is not PLY, or is cut off in its header")
+        self._body = memoryview(content)[header.end() :]
+        self._is_text = bool(re.search(rb"^format\s+ascii", header[1], re.MULTILINE))
+        order = ">" if re.search(rb"^format\s+binary_big", header[1], re.MULTILINE) else "<"
+        try:
+            for line in header[1].splitlines():
+                keyword, *words = line.decode("latin-1").split() or [""]
+                if keyword == "element":
+                    element = self._elements[words[0]] = _Element(int(words[1]))
+                elif keyword == "property":
+                    # Text is parsed to doubles, and then read as a binary file is.
+                    *length, value = (
+                        "=d" if self._is_text else order + _TYPES[name]
+                        for name in words[words[0] == "list" : -1]
+                    )
+                    element.types[words[-1]] = (length[0] if length else None, value)
+        except (LookupError, NameError, ValueError) as error:
+            raise AssetError("unreadable", f"its header has the damaged line {line!r}") from error
+        self.face_count = self._elements.get("face", _Element(0)).count
+
+    def primitive(self) -> Json:
+        try:
+            tables = dict(self._tables())
+            vertices, faces = tables["vertex"], tables["face"]
+            name = "vertex_indices" if "vertex_indices" in faces else "vertex_index"
+            corners, sizes = faces[name].astype(np.int64), faces[_lengths(name)].astype(np.int64)
+            positions = np.column_stack([vertices[axis] for axis in "xyz"]).astype(float)
+        except (KeyError, OverflowError, ValueError, struct.error) as error:
+            raise AssetError("unreadable", "it is cut off, or has a damaged number") from error
+        if len(corners) and not 0 <= corners.min() <= corners.max() < len(positions):
+            raise AssetError("unreadable", "a face names a vertex that does not exist")
+
+        by_corner = {"POSITION": positions[corners]}
+        if (normals := _first_of(vertices, [("nx", "ny", "nz")])) is not None:
+            by_corner["NORMAL"] = normals[corners]
+        if len(faces.get("texcoord", ())) == 2 * len(corners):
+            by_corner["TEXCOORD_0"] = faces["texcoord"].reshape(-1, 2) * (1, -1) + (0, 1)
+        elif (uv := _first_of(vertices, _UV_NAMES)) is not None:
+            by_corner["TEXCOORD_0"] = uv[corners] * (1, -1) + (0, 1)
+        for table, rows in ((faces, np.repeat(np.arange(len(sizes)), sizes)), (vertices, corners)):
+            if (colours := _first_of(table, _COLOUR_NAMES)) is not None:
+                white = next((top for top in (1, 255) if colours.max() <= top), 65535)
+                by_corner["COLOR_0"] = srgb_to_linear(colours / white)[rows]
+
+        # Corners of one vertex stay one vertex, unless the faces give them other UVs or colours.
+        differing = [it for key, it in by_corner.items() if key in ("TEXCOORD_0", "COLOR_0")]
+        bits = (column for it in differing for column in it.astype(np.float32).view(np.uint32).T)
+        first, numbers = distinct_rows(corners, *bits)
+        indices = numbers[triangulate(by_corner["POSITION"], sizes)].ravel()
+        attributes = {key: values[first] for key, values in by_corner.items()}
+        return compacted({"attributes": attributes, "indices": indices})
+
+    def _tables(self) -> Iterator[tuple[str, Columns]]:
+        body, offset = self._body, 0
+        if self._is_text:
+            body = np.array(bytes(body).split(), float).data.cast("B")
+        for name, element in self._elements.items():
+            columns, offset = _even_rows(body, offset, element) or _rows(body, offset, element)
+            yield name, columns
+
+
+def _lengths(name: str) -> str:
+    return f"{name} lengths"
+
+
+def _first_of(table: Columns, choices: Sequence[tuple[str, ...]]) -> NDArray | None:
+    names = next((names for names in choices if table.keys() >= set(names)), None)
+    return np.column_stack([table[name] for name in names]).astype(float) if names else None
+
+
+def _even_rows(body: memoryview, offset: int, element: _Element) -> tuple[Columns, int] | None:
+    """All at once, if every list is as long as it is in the first row."""
+    first = _rows(body, offset, _Element(min(element.count, 1), element.types))[0]
+    layout: list[tuple] = []
+    for name, (length_type, value_type) in element.types.items():
+        if length_type:
+            layout.append((_lengths(name), length_type))
+        layout.append((name, value_type, (len(first[name]),)))
+    end = offset + element.count * np.dtype(layout).itemsize
+    if end > len(body) or end == offset:
+        return None
+    rows = np.frombuffer(body[offset:end], layout)
+    lists = (_lengths(name) for name, types in element.types.items() if types[0])
+    if any((rows[name] != first[name]).any() for name in lists):
+        return None
+    return {name: rows[name].ravel() for name, *_ in layout}, end
+
+
+def _rows(body: memoryview, offset: int, element: _Element) -> tuple[Columns, int]:
+    columns: dict[str, list] = {key: [] for it in element.types for key in (it, _lengths(it))}
+    for _ in range(element.count if element.types else 0):
+        for name, (length_type, value_type) in element.types.items():
+            length = 1
+            if length_type:
+                length = int(struct.unpack_from(length_type, body, offset)[0])
+                offset += struct.calcsize(length_type)
+            values = f"{value_type[0]}{length}{value_type[1]}"
+            columns[name] += struct.unpack_from(values, body, offset)
+            columns[_lengths(name)].append(length)
+            offset += struct.calcsize(values)
+    return {name: np.array(values) for name, values in columns.items()}, offset

@@ -1,0 +1,1 @@
+"""Colour, picture files, scores and contact sheets."""

@@ -1,0 +1,59 @@
+"""Where one asset's rows are stored."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from glowkit.core import files
+from glowkit.core.errors import GlowkitError
+from glowkit.manifests.schemas import SHARD_TABLES
+
+
+@dataclass(frozen=True)
+class StoredRender:
+    """A row group in the like-named files of `views/` and `assets/`, under a path or URL."""
+
+    folder: str | Path
+    file_name: str
+    row_group: int = 0
+
+    def location(self, table: str) -> str:
+        return f"{self.folder}/{table}/{self.file_name}"
+
+    def exists(self) -> bool:
+        return all(files.exists(self.location(table)) for table in SHARD_TABLES)
+
+    def read(self, table: str, columns: list[str] | None = None) -> pa.Table:
+        with files.parquet(self.location(table)) as file:
+            return file.read_row_group(self.row_group, columns, use_threads=False)
+
+    def image_bytes(self) -> int:
+        """What the views take on disk: their images are compressed already."""
+        views = self.read("views")
+        images = (column for column in views.columns if column.type == pa.binary())
+        return sum(pc.sum(pc.binary_length(column)).as_py() or 0 for column in images)
+
+    def mesh_bytes(self) -> int:
+        """Before compression, so it is the same wherever the render is stored."""
+        row = self.read("assets", ["vertices", "normals", "uv", "faces", "face_materials"])
+        return sum(4 * len(pc.list_flatten(column)) for column in row.columns)
+
+
+@contextmanager
+def damage_named(what: str) -> Iterator[None]:
+    """Arrow and the codecs, whose errors are RuntimeErrors, never say which file it was."""
+    try:
+        yield
+    except (pa.ArrowException, RuntimeError) as error:
+        raise GlowkitError(f"cannot read {what}: {' '.join(str(error).split())}") from error
+
+
+def write_render(target: StoredRender, tables: dict[str, pa.Table]) -> None:
+    for name, table in tables.items():
+        with files.writing(target.location(name)) as file:
+            pq.write_table(table, file, compression="zstd", write_statistics=False)

@@ -1,0 +1,1 @@
+"""All that knows Ray: the cluster, its actors, and their pools."""

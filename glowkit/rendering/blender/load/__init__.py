@@ -1,0 +1,1 @@
+"""Import an asset into Blender, read its materials, and frame it."""

@@ -1,0 +1,91 @@
+"""Find the libraries that a .blend file links to, before Blender opens every one of them."""
+
+import gzip
+import math
+import os
+import re
+import struct
+import zlib
+from pathlib import Path
+from typing import BinaryIO, cast
+
+import zstandard
+
+from glowkit.assets.asset_file import AssetFile
+from glowkit.core.errors import AssetError
+
+
+def linked_libraries(asset: AssetFile) -> list[Path]:
+    """Direct and indirect ones. Those that are absent are left out, as Blender leaves them."""
+    files = [asset.path]
+    for file in files:
+        for written in _library_paths(file):
+            path = Path(os.path.normpath(file.parent / as_reference(written)))
+            if os.path.isfile(path) and path not in files:  # noqa: PTH113 (over-long names)
+                if not asset.may_read(path):
+                    detail = f"links to {path.name}, outside the source folder"
+                    raise AssetError("unreadable", detail)
+                files.append(path)
+    return files[1:]
+
+
+def as_reference(blender_path: str) -> str:
+    """Blender starts a path that is relative to its file with two slashes."""
+    return blender_path.removeprefix("//").replace("\\", "/")
+
+
+def _library_paths(path: Path) -> list[str]:
+    try:
+        with _decompressed(path) as file:
+            return _scan(file)
+    except (struct.error, EOFError, OSError, ValueError, zlib.error, zstandard.ZstdError) as error:
+        raise AssetError("unreadable", f"{path.name} is no .blend file, or is cut off") from error
+
+
+def _decompressed(path: Path) -> BinaryIO:
+    with path.open("rb") as file:
+        magic = file.read(4)
+    opener = zstandard.open if magic == zstandard.FRAME_HEADER else open
+    return cast(BinaryIO, (gzip.open if magic[:2] == b"\x1f\x8b" else opener)(path, "rb"))
+
+
+def _scan(file: BinaryIO) -> list[str]:
+    header = file.read(12)
+    if header.startswith(b"BLENDER17"):
+        file.read(5)
+        order, pointer_size, block_header = "<", 8, "<4s12xQ8x"
+    elif re.match(rb"BLENDER[-_][vV]", header):
+        order, pointer_size = "<" if b"v" in header else ">", 8 if b"-" in header else 4
+        block_header = f"{order}4sI{pointer_size + 8}x"
+    else:
+        raise ValueError("unknown header")
+    libraries: list[bytes] = []
+    while True:
+        code, size = struct.unpack(block_header, file.read(struct.calcsize(block_header)))
+        if code == b"DNA1":
+            start = _path_offset(file.read(size), order, pointer_size) if libraries else 0
+            return [os.fsdecode(library[start:].partition(b"\0")[0]) for library in libraries]
+        if code.strip(b"\0") == b"LI":
+            libraries.append(file.read(size))
+        else:
+            file.seek(size, os.SEEK_CUR)
+
+
+def _path_offset(schema: bytes, order: str, pointer_size: int) -> int:
+    """Where a library keeps its path. It varies by version, so files describe their own structs."""
+    tables = re.match(rb"SDNANAME.{4}(.*?)\0+TYPE.{4}(.*?)\0+TLEN", schema, re.DOTALL)
+    if tables is None:
+        raise ValueError("unknown schema")
+    names, types = (table.split(b"\0") for table in tables.groups())
+    sizes = struct.unpack_from(f"{order}{len(types)}H", schema, tables.end())
+    structs = schema[schema.index(b"STRC", tables.end()) + 8 :]
+    pairs = struct.iter_unpack(f"{order}HH", structs)
+    for struct_type, field_count in pairs:
+        offset = 0
+        for field_type, name_index in [next(pairs) for _ in range(field_count)]:
+            name = names[name_index]
+            if types[struct_type] == b"Library" and name.startswith((b"name[", b"filepath[")):
+                return offset
+            count = math.prod(map(int, re.findall(rb"\[(\d+)", name)))
+            offset += count * (pointer_size if b"*" in name else sizes[field_type])
+    raise ValueError("no library struct")

@@ -1,0 +1,133 @@
+"""What a Blender material is made of: its emission, its maps, and whether it can be seen."""
+
+from dataclasses import dataclass
+
+import bpy
+import numpy as np
+
+from glowkit.assets.alpha_cells import LEAST_VISIBLE_ALPHA
+from glowkit.assets.summary import SAME_IMAGE_DIFFERENCE, MaterialSummary
+from glowkit.core.arrays import Floats
+from glowkit.rendering.blender.load.shader_graph import (
+    Port,
+    bounds,
+    is_cutout,
+    lookup_coordinates,
+    shader_outputs,
+    surface_input,
+)
+from glowkit.rendering.blender.load.textures import Textures, TextureSummary
+
+
+@dataclass(frozen=True)
+class MaterialReading:
+    summary: MaterialSummary
+    visible: bool
+    images: list[bpy.types.Image | None]  # all that a render would read; None for an empty node
+    base_colour_textures: list[TextureSummary]
+    emission_base_colour_difference: float | None
+
+
+def emission_inputs(shader: Port) -> tuple[Port, Port] | None:
+    """The colour and the strength, if this kind of shader can emit."""
+    if shader.node.type == "BSDF_PRINCIPLED":
+        return shader.input("Emission Color"), shader.input("Emission Strength")
+    if shader.node.type == "EMISSION":
+        return shader.input("Color"), shader.input("Strength")
+    return None
+
+
+def brightest_emission(shader: Port, textures: Textures) -> Floats:
+    """(3,): the most that a shader, or a mix or sum of shaders, can emit."""
+    if not shader.socket.is_output:
+        return np.zeros(3)
+    if shader.node.type in ("MIX_SHADER", "ADD_SHADER"):
+        first, second = (
+            brightest_emission(port.origin(), textures) for port in shader.inputs()[-2:]
+        )
+        if shader.node.type == "ADD_SHADER":
+            return first + second
+        shares = np.clip(bounds(shader.input(0), textures), 0, 1)
+        extremes = shares.min(), shares.max()
+        if is_cutout(shader):
+            # As with alpha, seeing through a surface does not change its emission map.
+            extremes = np.floor(shares.min()), np.ceil(shares.max())
+        return np.max([first + share * (second - first) for share in extremes], axis=0)
+    if inputs := emission_inputs(shader):
+        return np.prod([bounds(port, textures)[1] for port in inputs], axis=0).clip(0)
+    return np.zeros(3)
+
+
+def base_colour_input(shader: Port) -> Port | None:
+    if shader.node.type in ("EMISSION", "BSDF_TRANSPARENT"):
+        return None
+    return shader.first_input("Base Color", "Color")
+
+
+def read_material(material: bpy.types.Material, name: str, textures: Textures) -> MaterialReading:
+    surface = surface_input(material)
+    shaders = list(shader_outputs(surface, textures)) if surface else []
+    used = [each for port in surface.inputs() for each in port.upstream()] if surface else []
+    base_lookups = [lookup for shader in shaders for lookup in _lookups(base_colour_input(shader))]
+    peak = float(brightest_emission(surface.origin(), textures).max()) if surface else 0.0
+    emission_lookups = _emission_lookups(surface.origin(), textures) if surface else []
+    difference = _difference(emission_lookups, base_lookups, textures)
+    return MaterialReading(
+        summary=MaterialSummary(
+            name=name,
+            emission_peak=peak,
+            has_emission_map=bool(emission_lookups),
+            emission_is_base_colour=difference is not None and difference < SAME_IMAGE_DIFFERENCE,
+            has_metallic_roughness_map=any(
+                _lookups(shader.first_input("Metallic"))
+                and _lookups(shader.first_input("Roughness"))
+                for shader in shaders
+            ),
+        ),
+        visible=not shaders or any(_can_be_seen(shader, textures) for shader in shaders),
+        images=[port.node.image for port in used if hasattr(port.node, "image")],
+        base_colour_textures=[
+            summary for lookup in base_lookups if (summary := textures.summary(lookup.node.image))
+        ],
+        emission_base_colour_difference=difference,
+    )
+
+
+def _lookups(port: Port | None) -> list[Port]:
+    return port.image_lookups() if port else []
+
+
+def _emission_lookups(shader: Port, textures: Textures) -> list[Port]:
+    """The images that decide where and how a shader glows."""
+    if not brightest_emission(shader, textures).any():
+        return []
+    if inputs := emission_inputs(shader):
+        return [lookup for port in inputs for lookup in port.image_lookups()]
+    branches = [port.origin() for port in shader.inputs()[-2:]]
+    lookups = [lookup for branch in branches for lookup in _emission_lookups(branch, textures)]
+    # A mix with transparency cuts out a shape, and does not draw on it.
+    if shader.node.type == "MIX_SHADER" and not is_cutout(shader):
+        lookups += shader.input(0).image_lookups()
+    return lookups
+
+
+def _can_be_seen(shader: Port, textures: Textures) -> bool:
+    if shader.node.type in ("BSDF_TRANSPARENT", "HOLDOUT"):
+        return False
+    alpha = shader.first_input("Alpha")
+    return alpha is None or bool(bounds(alpha, textures)[1].max() >= LEAST_VISIBLE_ALPHA)
+
+
+def _difference(emission: list[Port], base: list[Port], textures: Textures) -> float | None:
+    """How unlike base colour the most unlike emission texture is: 0 for a copy, 1 at most."""
+
+    def between(first: Port, second: Port) -> float:
+        one, other = textures.summary(first.node.image), textures.summary(second.node.image)
+        if not (one and other) or lookup_coordinates(first) != lookup_coordinates(second):
+            return 1.0
+        level = np.maximum(one.thumbnail, other.thumbnail).mean()
+        return float(np.abs(one.thumbnail - other.thumbnail).mean() / max(level, 1e-6))
+
+    if not (emission and base):
+        return None
+    return max(min(between(glow, colour) for colour in base) for glow in emission)

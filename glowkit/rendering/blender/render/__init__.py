@@ -1,0 +1,1 @@
+"""Render a loaded asset's maps and HDR layers with Cycles."""

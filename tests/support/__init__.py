@@ -1,0 +1,1 @@
+"""Builders, servers and assertions that tests in several folders share."""

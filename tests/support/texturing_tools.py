@@ -1,0 +1,65 @@
+"""Meshes and maps whose right answers are known."""
+
+import io
+from dataclasses import replace
+
+import numpy as np
+from PIL import Image
+
+from glowkit.assets.asset_file import AssetFile
+from glowkit.assets.gltf.document import GltfDocument
+from glowkit.assets.gltf.tree import read_tree
+from glowkit.assets.load import load_scene
+from glowkit.geometry.mesh import Mesh
+from glowkit.geometry.surface import Surface
+from glowkit.inference.prepared_mesh import PreparedMesh
+from glowkit.inference.settings import MeshSettings
+from glowkit.inference.textured import Textured
+from glowkit.inference.view_selection import AXIS_CAMERAS
+from support.gltf_builder import Gltf
+
+
+def surface_of(vertices, faces):
+    vertices, faces = np.asarray(vertices, float), np.asarray(faces)
+    mesh = Mesh(vertices, vertices, vertices[:, :2], faces, np.zeros(len(faces), int))
+    return Surface.frame(mesh)
+
+
+def saved(folder, *shapes):
+    """A GLB with a node for each shape, all of one material."""
+    gltf = Gltf()
+    material = gltf.material()
+    for shape in shapes:
+        gltf.place(shape, material)
+    return gltf.save(folder / "mesh.glb")
+
+
+def prepared(path, **settings):
+    return PreparedMesh.prepare(load_scene(path), MeshSettings(**{"texture_size": 128, **settings}))
+
+
+def axis_rasters(prepared_mesh, resolution=64):
+    return [prepared_mesh.rasteriser.view(camera, resolution) for camera in AXIS_CAMERAS]
+
+
+def face_view(raster, face_colours):
+    """Each face in its own colour, mixed where a pixel holds several, as a camera would."""
+    hit = (raster.rays.faces >= 0)[..., None]
+    return raster.image((face_colours[raster.rays.faces] * hit).sum(axis=0) / hit.sum(axis=0))
+
+
+def plainly_textured(path, **changes):
+    prepared_mesh = prepared(path, texture_size=64)
+    grey = np.full((64, 64, 3), 0.5, np.float32)
+    return replace(
+        Textured(prepared_mesh, np.ones((4, 4, 4)), grey, grey, None, 2.0, {}), **changes
+    )
+
+
+def tree_of(path):
+    return read_tree(GltfDocument.read(path), AssetFile(path, path.parent))
+
+
+def texels_of(tree, use):
+    image = tree["images"][tree["textures"][use["index"]]["source"]]
+    return np.asarray(Image.open(io.BytesIO(image["data"])))
