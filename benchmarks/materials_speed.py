@@ -18,7 +18,7 @@ import trimesh
 from PIL import Image
 from texture import write_knot
 
-from glowkit.inference.material_pipeline import MaterialPipeline
+from glowkit.inference.materials.material_pipeline import MaterialPipeline
 from glowkit.inference.settings import MaterialSettings
 from glowkit.manifests.labels import MIO
 
@@ -67,7 +67,7 @@ def measure(segmenter, faces, size):
         segmented = MaterialPipeline(segmenter)(mesh, MaterialSettings(texture_size=size))
         segmented.save(Path(folder, "out.glb"))
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    assert segmented.prepared_mesh.uv_fault is None
+    assert segmented.prepared.uv_fault is None
     gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     print(f"{faces:,} faces, {size} px: {wall:.1f} s, {cpu:.1f} CPU-s, {gigabytes:.2f} GB")
 

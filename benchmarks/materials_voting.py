@@ -10,11 +10,11 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from harness.spoilt_labels import BLOTCH_RADIUS, Blotches, ballot_of, visible_points
+from harness.spoilt_labels import BLOTCH_RADIUS, Blotches, counter_of, visible_points
 
 from glowkit.assets.gltf.sampler import MaterialSampler
 from glowkit.assets.load import load_scene
-from glowkit.inference.material_views import voting_views
+from glowkit.inference.materials.voting import voting_views
 from glowkit.inference.prepared_mesh import PreparedMesh
 from glowkit.inference.settings import MeshSettings, VotingSettings
 from glowkit.manifests.derived_labels import derived_labels
@@ -54,10 +54,10 @@ def score(path, radius, metal_only):
             classes = truth(faces, weights)
             return patterns[view % count].spoil(classes, points) if count else classes
 
-        ballot = ballot_of(prepared_mesh, colour, CLASSES, found, side=128)
-        voted, seen = ballot.count(VotingSettings(unify=False))
+        counter = counter_of(prepared_mesh, colour, CLASSES, found, side=128)
+        voted, seen = counter.count(VotingSettings(unify=False))
         stages = found(atlas.faces, atlas.weights, atlas.points, 0), voted
-        stages += (ballot.count(VotingSettings())[0],)
+        stages += (counter.count(VotingSettings())[0],)
         areas = atlas.texel_areas() * seen
         is_small = (np.bincount(parts, areas) < SMALL * areas.sum())[parts]
         shares = [each / (each.sum() or np.nan) for each in (areas, areas * is_small)]

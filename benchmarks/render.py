@@ -25,7 +25,8 @@ from glowkit.core.limits import Limits
 from glowkit.curation_stages.luminous import STRENGTHS
 from glowkit.geometry.cameras import VIEWS, Crop
 from glowkit.geometry.lights import LIGHT_NAMES, LightName, Lights
-from glowkit.imaging.colour import psnr, tone_map
+from glowkit.imaging.colour import tone_map
+from glowkit.imaging.scores import psnr
 from glowkit.manifests.reader import Asset
 from glowkit.rendering.blender.load.loading import load_asset
 from glowkit.rendering.blender.render.cycles import Cycles

@@ -20,12 +20,11 @@ from glowkit.assets.asset_file import AssetFile
 from glowkit.assets.load import load_scene
 from glowkit.core.limits import Limits
 from glowkit.geometry.cameras import decode_normals, decode_positions
-from glowkit.imaging.colour import psnr
-from glowkit.imaging.scores import emission_dice
-from glowkit.inference.glow_maps import bake_glow_maps
+from glowkit.imaging.scores import emission_dice, psnr
 from glowkit.inference.prepared_mesh import PreparedMesh
 from glowkit.inference.settings import TextureSettings
-from glowkit.inference.textured import Textured
+from glowkit.inference.texturing.textured import Textured
+from glowkit.inference.texturing.views import bake_glow_maps
 from glowkit.manifests.stored_render import StoredRender
 from glowkit.manifests.view import views_by_name
 from glowkit.rendering.jobs import RenderJob, RenderPlan

@@ -18,9 +18,9 @@ import trimesh
 
 from glowkit.assets.load import load_scene
 from glowkit.geometry.surface import Surface
-from glowkit.inference.pipeline import TexturePipeline
+from glowkit.inference.prepared_mesh import new_uv
 from glowkit.inference.settings import TextureSettings
-from glowkit.inference.uv_layout import new_uv
+from glowkit.inference.texturing.texture_pipeline import TexturePipeline
 
 SERIES = [
     "--faces 100000 --size 1024",
@@ -77,7 +77,7 @@ def measure(faces, size, bare):
             settings = TextureSettings(texture_size=size)
             textured = TexturePipeline(StripePainter())(mesh, np.ones((512, 512, 4)), settings)
             textured.save(Path(folder, "out.glb"))
-            assert textured.prepared_mesh.uv_fault is None
+            assert textured.prepared.uv_fault is None
             work = f"load, bake {len(textured.record['views'])} views and export"
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9

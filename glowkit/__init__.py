@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from glowkit.evaluation.cases import write_test_set
     from glowkit.evaluation.run import evaluate
     from glowkit.evaluation.study import study
-    from glowkit.inference.material_pipeline import MaterialPipeline, materials
-    from glowkit.inference.pipeline import TexturePipeline, texture
+    from glowkit.inference.materials.material_pipeline import MaterialPipeline, materials
+    from glowkit.inference.texturing.texture_pipeline import TexturePipeline, texture
     from glowkit.manifests.export import export
     from glowkit.manifests.reader import open_dataset
     from glowkit.pipeline.run import curate
@@ -43,16 +43,16 @@ CURATE_EXTRA = "glowkit with its `curate` extra, on Python 3.11"
 _BASE, _MODEL = "glowkit again", "glowkit with its `model` extra"
 # Loaded on first use, so that reading a dataset never imports Ray and `--help` stays quick.
 _HOMES = {
-    "MaterialPipeline": ("glowkit.inference.material_pipeline", _MODEL),
-    "TexturePipeline": ("glowkit.inference.pipeline", _MODEL),
+    "MaterialPipeline": ("glowkit.inference.materials.material_pipeline", _MODEL),
+    "TexturePipeline": ("glowkit.inference.texturing.texture_pipeline", _MODEL),
     "curate": ("glowkit.pipeline.run", CURATE_EXTRA),
     "evaluate": ("glowkit.evaluation.run", _MODEL),
     "export": ("glowkit.manifests.export", _BASE),
-    "materials": ("glowkit.inference.material_pipeline", _MODEL),
+    "materials": ("glowkit.inference.materials.material_pipeline", _MODEL),
     "open_dataset": ("glowkit.manifests.reader", _BASE),
     "report": ("glowkit.report.publish", _BASE),
     "study": ("glowkit.evaluation.study", _MODEL),
-    "texture": ("glowkit.inference.pipeline", _MODEL),
+    "texture": ("glowkit.inference.texturing.texture_pipeline", _MODEL),
     "train": ("glowkit.training.run", _MODEL),
     "write_samples": ("glowkit.samples", _BASE),
     "write_test_set": ("glowkit.evaluation.cases", _BASE),

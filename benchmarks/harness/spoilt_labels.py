@@ -4,8 +4,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from glowkit.geometry.surface import interpolate
-from glowkit.inference.material_views import voting_views
-from glowkit.inference.voting import Ballot
+from glowkit.inference.materials.voting import VoteCounter, voting_views
 from glowkit.manifests.labels import MIO, LabelTable
 
 # Of a blotch. The object's own radius is 0.575.
@@ -42,13 +41,13 @@ class Blotches:
         return (classes + self._shifts[nearest]) % self._class_count
 
 
-def ballot_of(prepared_mesh, colour, class_count, classes_at, side=96, views=None):
+def counter_of(prepared_mesh, colour, class_count, classes_at, side=96, views=None):
     """`classes_at(faces, weights, points, view number)` gives the classes that a view finds."""
-    ballot = Ballot(prepared_mesh, colour, LabelTable(classes=MIO.classes[:class_count]))
+    counter = VoteCounter(prepared_mesh, colour, LabelTable(classes=MIO.classes[:class_count]))
     for number, view in enumerate(views or voting_views()):
         raster = prepared_mesh.rasteriser.view(view.camera, side)
         faces, weights = raster.nearest.faces, raster.nearest.weights
         points = interpolate(raster.surface.triangles, faces, weights)
         classes = raster.image(classes_at(faces, weights, points, number)).astype(int)
-        ballot.add(raster, np.eye(class_count)[classes], view.weight)
-    return ballot
+        counter.add(raster, np.eye(class_count)[classes], view.weight)
+    return counter

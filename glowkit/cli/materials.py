@@ -38,7 +38,7 @@ def materials(
         named = [f"metaclass={metaclass}"] if metaclass else []
         settings = MaterialSettings.load(config, [*(overrides or ()), *named])
         segmented = run(asset, checkpoint, out, settings, seed=seed, device=device)
-    fault = segmented.prepared_mesh.uv_fault
+    fault = segmented.prepared.uv_fault
     typer.echo(f"Wrote {out}, on {f'new UVs (its own were {fault})' if fault else 'its own UVs'}")
     for entry in segmented.legend:
         typer.echo(f"{entry['share']:7.1%}  {entry['name']}")

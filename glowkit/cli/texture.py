@@ -10,7 +10,7 @@ from glowkit.cli.errors import errors_as_one_line
 from glowkit.cli.options import ConfigFile, Device, Overrides
 
 if TYPE_CHECKING:
-    from glowkit.inference.textured import Textured
+    from glowkit.inference.texturing.textured import Textured
 
 
 def texture(
@@ -47,8 +47,8 @@ def texture(
     """Texture a mesh from one picture, as a GLB that glows."""
     with errors_as_one_line():
         texture_one = glowkit.texture
-        from glowkit.inference.jobs import find_jobs, texture_jobs
         from glowkit.inference.settings import TextureSettings
+        from glowkit.inference.texturing.texture_pipeline import find_jobs, texture_jobs
 
         settings = TextureSettings.load(config, overrides or ())
         options: dict[str, Any] = {"paint": paint, "materials": materials, "device": device}
@@ -70,14 +70,12 @@ def texture(
 
 
 def _summary(textured: "Textured", out: str | Path) -> str:
-    prepared_mesh = textured.prepared_mesh
+    prepared = textured.prepared
     notes = [
         f"{len(textured.record['views'])} views",
         f"strength {textured.strength:.2f}" if textured.emission.any() else "nothing glows",
-        f"unwrapped (UVs were {prepared_mesh.uv_fault})"
-        if prepared_mesh.uv_fault
-        else "kept its UVs",
+        f"unwrapped (UVs were {prepared.uv_fault})" if prepared.uv_fault else "kept its UVs",
     ]
-    if left_out := prepared_mesh.atlas.surface.left_out:
+    if left_out := prepared.atlas.surface.left_out:
         notes.append(f"{left_out:,} faces of ground or far specks left plain (see whole_scene)")
     return f"Wrote {out}: {', '.join(notes)}"

@@ -69,6 +69,10 @@ def listed_cases(dataset: Dataset, split: Split, settings: CaseSettings) -> list
     return [_case(dataset[id_], settings) for id_ in listed_ids(dataset, split, settings)]
 
 
+def stacked(asset: Asset, name: str) -> np.ndarray:
+    return np.stack([getattr(view, name) for view in asset.views.values()])
+
+
 def bare_mesh(asset: Asset) -> bytes:
     """A GLB with no materials, and no UVs, whose seams would show where materials change."""
     mesh = asset.mesh

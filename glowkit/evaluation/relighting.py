@@ -1,4 +1,7 @@
-"""Renders one mesh and albedo in Blender, under several metallic-roughness maps."""
+"""An asset made anew from a dataset, by baking its true views onto its mesh.
+
+So no source file is needed, and relit pictures differ in metallic and roughness alone.
+"""
 
 import tempfile
 from importlib.util import find_spec
@@ -7,13 +10,46 @@ from pathlib import Path
 import numpy as np
 
 from glowkit.assets.asset_file import AssetFile
-from glowkit.core.arrays import Floats
+from glowkit.assets.load import load_scene
+from glowkit.core.arrays import Floats, Integers
 from glowkit.core.limits import Limits
+from glowkit.evaluation.cases import CURATED_LIMITS, bare_mesh
 from glowkit.evaluation.settings import Relighting
+from glowkit.inference.prepared_mesh import PreparedMesh
+from glowkit.inference.settings import MaterialSettings
+from glowkit.inference.texturing.textured import Textured
+from glowkit.manifests.reader import Asset
 from glowkit.manifests.stored_render import StoredRender
 from glowkit.manifests.view import views_by_name
 from glowkit.rendering.jobs import RenderJob, RenderPlan
 from glowkit.rendering.supervisor import Blender
+
+
+class BakedAsset:
+    def __init__(self, asset: Asset, settings: MaterialSettings) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            (path := Path(scratch, "bare.glb")).write_bytes(bare_mesh(asset))
+            self.prepared = prepared = PreparedMesh.prepare(
+                load_scene(path, CURATED_LIMITS), settings
+            )
+        self.rasters, baker = [], prepared.baker(channels=5)
+        for view in asset.views.values():
+            self.rasters.append(prepared.rasteriser.view(view.camera, view.resolution))
+            baker.add(self.rasters[-1], np.dstack([view.albedo, view.metallic_roughness]))
+        maps = prepared.atlas.image(baker.finish().values)
+        self.albedo, self.metallic_roughness = maps[..., :3], maps[..., 3:]
+
+    def label_views(self, labels: Integers) -> Integers:
+        """The class that most of each pixel's rays hit, from a (size, size) label map."""
+        uv, present = self.prepared.atlas.corner_uv, np.unique(labels)
+        planes = labels[..., None] == present
+        return np.stack(
+            [present[it.textured(uv, planes).argmax(axis=2)] * it.covered for it in self.rasters]
+        )
+
+    def glb(self, metallic_roughness: Floats) -> bytes:
+        black = np.zeros_like(self.albedo)
+        return Textured(self.prepared, black, self.albedo, black, metallic_roughness, 1, {}).glb()
 
 
 def why_not_relit(settings: Relighting) -> str | None:

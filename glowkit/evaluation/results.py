@@ -2,6 +2,7 @@
 
 import json
 from base64 import b64encode
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,15 +12,28 @@ import pandas as pd
 
 from glowkit.core import files
 from glowkit.core.arrays import Floats
-from glowkit.evaluation.summary import RESAMPLES, Table
 from glowkit.imaging.pictures import encode_jpeg, to_image
 from glowkit.report import templating
 
+RESAMPLES = 2000
+# Columns that end so hold an error, which is summed up as a root mean square.
+_ROOTED = "_rmse"
 METHOD = "this method"
 SCORES_FILE, SUMMARY_FILE, TABLES_FILE = "scores.parquet", "summary.parquet", "results.md"
 INTERVALS = f"Brackets hold 95% intervals, from {RESAMPLES:,} bootstrap draws of the assets."
 _SHOWN_CASES = 6
 _TILE_SIDE = 128
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+    def markdown(self) -> str:
+        lines = [self.header, ["---"] * len(self.header), *self.rows]
+        return "\n".join([f"## {self.title}\n", *(f"| {' | '.join(line)} |" for line in lines)])
 
 
 @dataclass(frozen=True)
@@ -74,3 +88,48 @@ def sheet(rows: list[list[Floats]]) -> str:
     tiles = [[np.asarray(to_image(each).resize(size)) for each in row] for row in rows]
     whole = to_image(np.vstack([np.hstack(row) for row in tiles]) / 255)
     return b64encode(encode_jpeg(whole)).decode()
+
+
+def estimate(values: Floats, metric: str = "") -> dict[str, float]:
+    """The mean over assets that have a value, and its 95% percentile-bootstrap interval."""
+    values = np.asarray(values, float)
+    values, power = values[~np.isnan(values)], 2 if metric.endswith(_ROOTED) else 1
+    if not len(values):
+        return {"value": np.nan, "low": np.nan, "high": np.nan, "assets": 0}
+    random, powers = np.random.default_rng(0), values**power
+    means = [random.choice(powers, len(powers)).mean() for _ in range(RESAMPLES)]
+    value, low, high = np.array([powers.mean(), *np.percentile(means, [2.5, 97.5])]) ** (1 / power)
+    return {"value": value, "low": low, "high": high, "assets": len(values)}
+
+
+def summarised(scores: Mapping[str, pd.DataFrame], metrics: Sequence[str]) -> list[dict]:
+    """A row for each method and each of the metrics that it has."""
+    return [
+        {"method": method, "metric": metric} | estimate(table[metric].to_numpy(), metric)
+        for method, table in scores.items()
+        for metric in metrics
+        if metric in table and table[metric].notna().any()
+    ]
+
+
+def figure(row: Mapping[str, Any], metric: str) -> str:
+    """As in "21.3 (20.1 to 22.6)"."""
+    digits = 1 if metric.endswith(("psnr", "fid")) else 3
+    value, low, high = (f"{row[name]:z.{digits}f}" for name in ("value", "low", "high"))
+    return value if np.isnan(row["low"]) else f"{value} ({low} to {high})"
+
+
+def table_of(
+    title: str, summary: pd.DataFrame, labels: Mapping[str, str], unavailable: Sequence[str] = ()
+) -> Table:
+    """A line for each metric, and a column for each method that has any of them."""
+    known = {(row["method"], row["metric"]): row for row in summary.to_dict("records")}
+    methods = list(dict.fromkeys(method for method, metric in known if metric in labels))
+
+    def cell(method: str, metric: str) -> str:
+        if (method, metric) in known:
+            return figure(known[method, metric], metric)
+        return "unavailable" if metric in unavailable else "-"
+
+    rows = [[label, *(cell(each, metric) for each in methods)] for metric, label in labels.items()]
+    return Table(title, ["", *methods], rows)

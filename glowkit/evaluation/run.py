@@ -1,15 +1,28 @@
 """`glowkit.evaluate`: tells what it is given, and scores it."""
 
+import hashlib
+import json
+import logging
+import tempfile
+from contextlib import suppress
 from pathlib import Path
 
+from safetensors import SafetensorError, safe_open
+from tqdm import tqdm
+
+from glowkit import __version__
+from glowkit.assets.gltf.document import GltfDocument, malformed_is_unreadable
+from glowkit.assets.load import load_scene
 from glowkit.core import files
-from glowkit.core.errors import GlowkitError
-from glowkit.evaluation.cases import listed_cases
-from glowkit.evaluation.emission import predictions_in, score_predictions
-from glowkit.evaluation.painting import paint_cases
+from glowkit.core.errors import AssetError, GlowkitError
+from glowkit.evaluation.cases import CURATED_LIMITS, Case, listed_cases, write_inputs
+from glowkit.evaluation.emission_benchmark import predictions_in, score_predictions
 from glowkit.evaluation.results import Evaluation
 from glowkit.evaluation.settings import EvaluationSettings, Split
-from glowkit.inference.material_pipeline import MaterialPipeline
+from glowkit.inference.materials.material_pipeline import MaterialPipeline
+from glowkit.inference.prepared_mesh import PreparedMesh
+from glowkit.inference.settings import TextureSettings
+from glowkit.inference.texturing.texture_pipeline import TexturePipeline
 from glowkit.manifests.mio_folder import is_mio_folder
 from glowkit.manifests.reader import Dataset, open_dataset
 from glowkit.models.config import SEGMENTER_FILE, UNET_FILE
@@ -36,8 +49,7 @@ def evaluate(
 
     if (source / SEGMENTER_FILE).exists() and not is_emissiongen:
         # torch takes seconds to import, and a bad input should be refused before that.
-        from glowkit.evaluation.materials import score_on_assets
-        from glowkit.evaluation.mio import score_on_pictures
+        from glowkit.evaluation.segmenter_benchmark import score_on_assets, score_on_pictures
 
         pipeline = MaterialPipeline.from_pretrained(source, device=device)
         if is_mio_folder(Path(location)):
@@ -53,19 +65,89 @@ def evaluate(
         cases = listed_cases(dataset, split, settings)
         if is_emissiongen:
             painted = folder / "predictions"
-            paint_cases(source, dataset, cases, painted, settings, device, progress)
+            predict_cases(source, dataset, cases, painted, settings, device, progress)
         elif not predictions_in(source).keys() & {case.asset_id for case in cases}:
             raise GlowkitError(
                 f"{predictions} is no checkpoint, and has no file for any of the {len(cases)} "
                 f"listed assets, such as {cases[0].asset_id}.glb"
             )
-        from glowkit.evaluation.perception import Perception
+        from glowkit.evaluation.perceptual import PerceptualMetrics
 
-        perception = Perception(settings.networks, device)
-        result = score_predictions(painted, dataset, cases, perception, progress)
+        perceptual = PerceptualMetrics(settings.networks, device)
+        result = score_predictions(painted, dataset, cases, perceptual, progress)
 
     if split == "all":
         result.notes.insert(0, "Every split is scored, and so are any assets that were trained on.")
     scored = {"predictions": str(source), "data": location, "split": split}
     result.save(folder, scored | {"settings": settings.model_dump(mode="json")})
     return result
+
+
+# In each GLB's record: a digest of all that it was made from.
+_STAMP = "evaluated_from"
+
+
+def predict_cases(
+    checkpoint: Path,
+    dataset: Dataset,
+    cases: list[Case],
+    folder: Path,
+    settings: EvaluationSettings,
+    device: str | None,
+    progress: bool,
+) -> None:
+    """Into `folder`. What the same weights made there from the same inputs is kept."""
+    size = settings.texture_size_for(dataset.settings["render"]["resolution"])
+    weights = [_digest(path) for path in sorted(checkpoint.glob("*.safetensors"))]
+
+    def outdated(case: Case) -> dict[Path, str]:
+        """Each such file's name, and the stamp that it should have."""
+        shown = dataset[case.asset_id].record["render_hash"], case.view, case.light
+        stamps = {}
+        for subfolder, strength in case.strengths.items():
+            inputs = json.dumps([__version__, weights, settings.seed, size, shown, strength])
+            name = Path(subfolder, f"{case.asset_id}.glb")
+            stamps[name] = hashlib.sha256(inputs.encode()).hexdigest()[:16]
+        return {name: it for name, it in stamps.items() if _stamp_of(folder / name) != it}
+
+    if not (work := [(case, stamps) for case in cases if (stamps := outdated(case))]):
+        return
+    pipeline = TexturePipeline.from_pretrained(checkpoint, device=device)
+    # Curation has taken the ground and specks away already.
+    texturing = TextureSettings(texture_size=size, whole_scene=True)
+    for case, stamps in tqdm(work, "predictions", unit="asset", disable=not progress):
+        for name in stamps:
+            (folder / name).unlink(missing_ok=True)
+        with tempfile.TemporaryDirectory() as scratch:
+            write_inputs(case, dataset[case.asset_id], Path(scratch))
+            try:
+                mesh = load_scene(Path(scratch, f"{case.asset_id}.glb"), CURATED_LIMITS)
+            except GlowkitError as error:
+                logging.getLogger(__name__).warning("%s will count as missing", error)
+                continue
+            prepared = PreparedMesh.prepare(mesh, texturing)
+            for name, stamp in stamps.items():
+                picture = scratch / name.with_suffix(".png")
+                textured = pipeline(prepared, picture, texturing, seed=settings.seed)
+                textured.record[_STAMP] = stamp
+                files.write_bytes(str(folder / name), textured.glb())
+
+
+def _digest(weights_file: Path) -> str:
+    """safetensors orders its header anew each time that it writes the same weights."""
+    try:
+        with safe_open(weights_file, "np") as stored:
+            digest = hashlib.sha256(json.dumps(stored.metadata(), sort_keys=True).encode())
+    except SafetensorError as error:
+        raise GlowkitError(f"{weights_file} is damaged") from error
+    with weights_file.open("rb") as file:
+        file.seek(8 + int.from_bytes(file.read(8), "little"))
+        return hashlib.file_digest(file, lambda: digest).hexdigest()
+
+
+def _stamp_of(path: Path) -> str | None:
+    if not path.exists():
+        return None
+    with suppress(AssetError), malformed_is_unreadable():
+        return GltfDocument.read(path).json["materials"][0]["extras"]["glowkit"][_STAMP]
+    raise GlowkitError(f"{path} was not written by `glowkit evaluate`: choose another --out")

@@ -10,11 +10,18 @@ import glowkit
 from glowkit.core import files
 from glowkit.core.settings import layered
 from glowkit.evaluation.cases import listed_ids
-from glowkit.evaluation.emission import MEAN_COLOUR, MEAN_STRENGTH, METRICS, NO_EMISSION
-from glowkit.evaluation.results import INTERVALS, METHOD, TABLES_FILE, Evaluation
+from glowkit.evaluation.emission_benchmark import MEAN_COLOUR, MEAN_STRENGTH, METRICS, NO_EMISSION
+from glowkit.evaluation.results import (
+    INTERVALS,
+    METHOD,
+    TABLES_FILE,
+    Evaluation,
+    Table,
+    summarised,
+    table_of,
+)
 from glowkit.evaluation.run import evaluate
 from glowkit.evaluation.settings import Split, StudySettings
-from glowkit.evaluation.summary import Table, summarised, table_of
 from glowkit.manifests.reader import open_dataset
 from glowkit.samples import write_samples
 from glowkit.training.run import checked_settings, train

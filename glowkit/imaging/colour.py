@@ -56,9 +56,3 @@ def colour_entropy(levels: Integers) -> float:
         shares = counts[counts > 0] / len(channel)
         bits += float((shares * np.log2(1 / shares)).sum())
     return bits / 3
-
-
-def psnr(first: Floats, second: Floats) -> float:
-    """In dB, for values in [0, 1]. Equal or empty arrays score infinity."""
-    error = float(np.square(first - second).sum()) / max(first.size, 1)
-    return float(-10 * np.log10(error)) if error else float("inf")

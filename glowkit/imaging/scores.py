@@ -39,3 +39,40 @@ def overlap(first: Flags, second: Flags) -> float:
     """Intersection over union. Two empty masks get 1."""
     either = int((first | second).sum())
     return int((first & second).sum()) / either if either else 1.0
+
+
+# What equal pictures score, so that means stay finite.
+MOST_PSNR = 100.0
+
+
+def pixel_scores(found: Floats, true: Floats, on_object: Flags) -> dict[str, float]:
+    """Of (view, height, width, 3) pictures in [0, 1]."""
+    frames, similarities = zip(*map(_ssim, found, true), strict=True)
+    return {
+        "psnr": min(psnr(found, true), MOST_PSNR),
+        "ssim": float(np.mean(frames)),
+        "object_psnr": min(psnr(found[on_object], true[on_object]), MOST_PSNR),
+        "object_ssim": float(np.stack(similarities)[on_object].mean()),
+    }
+
+
+def psnr(first: Floats, second: Floats) -> float:
+    """In dB, for values in [0, 1]. Equal or empty arrays score infinity."""
+    error = float(np.square(first - second).sum()) / max(first.size, 1)
+    return float(-10 * np.log10(error)) if error else float("inf")
+
+
+def _ssim(found: Floats, true: Floats) -> tuple[float, Floats]:
+    """With the Gaussian window of Wang et al.: the frame's score, and each pixel's."""
+    from skimage.metrics import structural_similarity  # Only the `model` extra has it.
+
+    frame, pixels = structural_similarity(
+        found,
+        true,
+        data_range=1,
+        channel_axis=2,
+        gaussian_weights=True,
+        use_sample_covariance=False,
+        full=True,
+    )
+    return frame, pixels

@@ -10,7 +10,8 @@ from glowkit.core.arrays import Flags, Floats, Integers
 from glowkit.geometry.cameras import VIEWS, Crop
 from glowkit.geometry.lights import Lights
 from glowkit.geometry.mesh import Mesh
-from glowkit.imaging.colour import psnr, tone_map
+from glowkit.imaging.colour import tone_map
+from glowkit.imaging.scores import psnr
 from glowkit.manifests import codecs
 from glowkit.manifests.schemas import MAP_NAMES, Row, storable
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torchvision.utils import make_grid
 
 from glowkit.geometry.cameras import VIEWS
-from glowkit.imaging.colour import psnr
+from glowkit.imaging.scores import psnr
 from glowkit.manifests.reader import Asset
 from glowkit.models.autoencoders import PATCH_AUTOENCODER_FILE, PatchAutoencoder
 from glowkit.models.config import PatchAutoencoderConfig

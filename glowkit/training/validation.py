@@ -9,8 +9,7 @@ from torchvision.utils import make_grid
 
 from glowkit.core.arrays import Floats
 from glowkit.geometry.cameras import AXIS_VIEWS
-from glowkit.imaging.colour import psnr
-from glowkit.imaging.scores import emission_dice
+from glowkit.imaging.scores import emission_dice, psnr
 from glowkit.manifests.reader import Asset
 from glowkit.models import pictures
 from glowkit.models.painter import Painter

@@ -18,12 +18,13 @@ from glowkit.assets import load
 from glowkit.assets.gltf.writer import encode_glb
 from glowkit.assets.load import load_scene
 from glowkit.core.limits import Limits
-from glowkit.evaluation.appearance import Appearance
 from glowkit.evaluation.cases import BRIGHT, CURATED_LIMITS, DIM, MAIN, listed_cases
-from glowkit.evaluation.painting import paint_cases
+from glowkit.evaluation.emission_benchmark import Appearance
+from glowkit.evaluation.run import predict_cases
 from glowkit.evaluation.settings import CaseSettings, EvaluationSettings
-from glowkit.imaging.colour import psnr, srgb_to_linear
-from glowkit.inference.jobs import find_jobs
+from glowkit.imaging.colour import srgb_to_linear
+from glowkit.imaging.scores import psnr
+from glowkit.inference.texturing.texture_pipeline import find_jobs
 from glowkit.rendering.supervisor import Blender
 
 
@@ -190,7 +191,7 @@ def test_a_checkpoint_is_run_once_for_the_same_weights(tiny_checkpoint, sample_d
     settings = EvaluationSettings(texture_size=128, glare=False)
     [case] = listed_cases(dataset, "all", CaseSettings(count=1, glare=False))
     other = replace(case, view="top" if case.view == "front" else "front")
-    paint_cases(tiny_checkpoint, dataset, [other], main.parent, settings, None, False)
+    predict_cases(tiny_checkpoint, dataset, [other], main.parent, settings, None, False)
     assert main.read_bytes() != painted
 
     theirs = Path(dataset[case.asset_id].record["source_uri"]).read_bytes()

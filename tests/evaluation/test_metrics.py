@@ -9,11 +9,12 @@ from support.evaluation_tools import NO_NETWORKS
 from torch_fidelity import feature_extractor_inceptionv3 as inception
 from transformers import CLIPVisionConfig, CLIPVisionModelWithProjection
 
-from glowkit.evaluation.class_scores import class_scores
-from glowkit.evaluation.perception import Perception, frechet_distance
-from glowkit.evaluation.pixel_scores import MOST_PSNR, likeness, near_glow
+from glowkit.evaluation.emission_benchmark import near_glow
+from glowkit.evaluation.perceptual import PerceptualMetrics, frechet_distance
+from glowkit.evaluation.results import estimate
+from glowkit.evaluation.segmenter_benchmark import class_scores
 from glowkit.evaluation.settings import Networks
-from glowkit.evaluation.summary import estimate
+from glowkit.imaging.scores import MOST_PSNR, pixel_scores
 from glowkit.manifests.labels import LabelTable
 
 seeds = st.integers(0, 2**32)
@@ -26,14 +27,14 @@ def pictures(seed, noise):
     return found, true, np.ones(true.shape[:3], bool)
 
 
-def perception(**networks):
-    return Perception(Networks(**NO_NETWORKS | networks), "cpu")
+def perceptual(**networks):
+    return PerceptualMetrics(Networks(**NO_NETWORKS | networks), "cpu")
 
 
 @given(seeds, st.floats(0.01, 0.5))
 def test_psnr_and_ssim_agree_with_scikit_image(seed, noise):
     found, true, everywhere = pictures(seed, noise)
-    scores = likeness(found, true, everywhere)
+    scores = pixel_scores(found, true, everywhere)
     wang = {"gaussian_weights": True, "use_sample_covariance": False}
     by_view = [
         structural_similarity(*pair, data_range=1, channel_axis=2, **wang)
@@ -46,10 +47,10 @@ def test_psnr_and_ssim_agree_with_scikit_image(seed, noise):
 def test_an_empty_frame_flatters_only_the_whole_frame_scores():
     true, on_object = np.zeros((1, 40, 40, 3), np.float32), np.zeros((1, 40, 40), bool)
     on_object[0, 18:22, 18:22] = True
-    scores = likeness(true + 0.1 * on_object[..., None], true, on_object)
+    scores = pixel_scores(true + 0.1 * on_object[..., None], true, on_object)
     assert (scores["object_psnr"], scores["psnr"]) == pytest.approx((20, 40))
     assert scores["object_ssim"] < 0.1 < 0.8 < scores["ssim"]
-    assert likeness(true, true, on_object)["psnr"] == MOST_PSNR
+    assert pixel_scores(true, true, on_object)["psnr"] == MOST_PSNR
 
 
 def test_near_glow_is_a_ring_on_the_object():
@@ -87,7 +88,7 @@ def test_miou_pools_pixels_within_each_metaclass():
 
 
 def test_lpips_grows_with_damage_on_real_weights():
-    real = perception(lpips=Networks().lpips)
+    real = perceptual(lpips=Networks().lpips)
     assert "lpips" not in real.unavailable, real.unavailable
     none, some, much = (real.compare(0, *pictures(0, it))["lpips"] for it in (0, 0.05, 0.3))
     assert none == 0 and 0.005 < some < much / 2 < 0.4
@@ -102,7 +103,7 @@ def test_clip_and_fid_measure_with_the_weights_that_they_get(tmp_path, monkeypat
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
     monkeypatch.setattr(torch.hub, "download_url_to_file", lambda _, to, __: torch.save({}, to))
     monkeypatch.setattr(network, "load_state_dict", lambda *_: None)
-    both = perception(clip=str(tmp_path), inception=True)
+    both = perceptual(clip=str(tmp_path), inception=True)
     same, spoilt = (both.compare(noise, *pictures(0, noise))["clip_i"] for noise in (0, 0.3))
     assert same == pytest.approx(1) and spoilt < 0.99
     for name in ("fid", "clip_fid"):
@@ -116,6 +117,6 @@ def test_a_network_that_cannot_be_had_is_named_and_not_replaced(tmp_path, monkey
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
     monkeypatch.setattr(torch.hub, "download_url_to_file", offline)
     (tmp_path / "model.safetensors").write_bytes(b"cut off")
-    none = perception(lpips=str(tmp_path), clip=str(tmp_path), inception=True)
+    none = perceptual(lpips=str(tmp_path), clip=str(tmp_path), inception=True)
     assert none.compare(0, *pictures(0, 0.1)) == none.distances(0) == {}
     assert len(none.notes) == 3 and none.notes[2].startswith("FID is unavailable")

@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 
 import glowkit
 from glowkit.evaluation.cases import listed_ids
-from glowkit.evaluation.materials import CONSTANT, score_on_assets
+from glowkit.evaluation.segmenter_benchmark import CONSTANT, score_on_assets
 from glowkit.evaluation.settings import EvaluationSettings
 from glowkit.geometry.cameras import decode_positions
 from glowkit.models.segmenter import Segmenter

@@ -5,9 +5,9 @@ from support.gltf_builder import LANTERN, box, quad
 from support.texturing_tools import axis_rasters, face_view, prepared, saved, texels_of
 
 from glowkit.geometry.cameras import VIEWS, Camera, encode_positions
-from glowkit.imaging.colour import linear_to_srgb, psnr, srgb_to_linear
-from glowkit.imaging.scores import GLOW_THRESHOLD, emission_dice, glows
-from glowkit.inference.glow_maps import bake_glow_maps
+from glowkit.imaging.colour import linear_to_srgb, srgb_to_linear
+from glowkit.imaging.scores import GLOW_THRESHOLD, emission_dice, glows, psnr
+from glowkit.inference.texturing.views import bake_glow_maps
 
 RED, BLUE = np.eye(3)[[0, 2]]
 SHEET = quad((0, 0, 0), (1, 0, 0), (0, 1, 0))

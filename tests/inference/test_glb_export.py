@@ -19,10 +19,10 @@ from glowkit.imaging.colour import srgb_to_linear
 
 
 def assert_same_shape_with_new_uvs(out, textured):
-    before, after = textured.prepared_mesh.scene.mesh, load_scene(out).mesh
+    before, after = textured.prepared.scene.mesh, load_scene(out).mesh
     size = np.ptp(before.vertices, axis=0).max()
     np.testing.assert_allclose(after.triangles, before.triangles, rtol=0, atol=1e-5 * size)
-    np.testing.assert_allclose(after.uv[after.faces], textured.prepared_mesh.atlas.corner_uv)
+    np.testing.assert_allclose(after.uv[after.faces], textured.prepared.atlas.corner_uv)
 
 
 def rigged():
@@ -69,7 +69,7 @@ def test_a_rig_does_not_tear_where_seams_split_its_vertices(tmp_path, validator_
         return Scene(tree).mesh.triangles
 
     bent = posed(before)
-    assert np.abs(bent - textured.prepared_mesh.scene.mesh.triangles).max() > 0.01
+    assert np.abs(bent - textured.prepared.scene.mesh.triangles).max() > 0.01
     np.testing.assert_allclose(posed(after), bent, atol=1e-7)
 
 
@@ -88,8 +88,8 @@ def test_copies_get_texels_of_their_own_and_the_rest_is_kept(tmp_path, validator
     textured = plainly_textured(gltf.save(tmp_path / "copies.glb"))
     out = textured.save(tmp_path / "out.glb")[0]
     tree = tree_of(out)
-    assert len(textured.prepared_mesh.scene.mesh.faces) == 4 * len(LANTERN.faces)
-    assert textured.prepared_mesh.uv_fault == "overlapping"
+    assert len(textured.prepared.scene.mesh.faces) == 4 * len(LANTERN.faces)
+    assert textured.prepared.uv_fault == "overlapping"
     assert_same_shape_with_new_uvs(out, textured)
     assert [material["name"] for material in tree["materials"]] == ["wire", "clear", "glowkit"]
     assert [image["name"] for image in tree["images"]] == ["albedo", "emission"]

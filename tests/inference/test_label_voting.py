@@ -9,11 +9,10 @@ from scipy.sparse.csgraph import connected_components
 from support.gltf_builder import BODY, Gltf, box, join, quad
 from support.texturing_tools import prepared, saved
 
-from benchmarks.harness.spoilt_labels import Blotches, ballot_of, visible_points
+from benchmarks.harness.spoilt_labels import Blotches, counter_of, visible_points
 from glowkit.assets.gltf.sampler import MaterialSampler
 from glowkit.geometry.cameras import Camera
-from glowkit.inference.material_views import VotingView, voting_views
-from glowkit.inference.regions import find_regions
+from glowkit.inference.materials.voting import VotingView, find_regions, voting_views
 from glowkit.inference.settings import VotingSettings
 
 SHEET = quad((0, 0, 0), (1, 0, 0), (0, 1, 0))
@@ -56,14 +55,14 @@ def test_blotches_are_mended_and_a_handle_keeps_its_label(tmp_path):
         return np.where(faces < 12, colour.at(faces, weights)[:, 0] < 0.4, faces // 12 + 1)
 
     blotches = Blotches(visible_points(prepared_mesh.rasteriser), 0.2, 5, seed=0)
-    ballot = ballot_of(
+    counter = counter_of(
         prepared_mesh,
         colour,
         5,
         lambda faces, weights, at, _: blotches.spoil(truth(faces, weights), at),
     )
     true = truth(atlas.faces, atlas.weights)
-    (voted, seen), (unified, _) = ballot.count(VOTES_ONLY), ballot.count(UNIFIED)
+    (voted, seen), (unified, _) = counter.count(VOTES_ONLY), counter.count(UNIFIED)
     areas = atlas.texel_areas() * seen
     assert np.average(voted == true, weights=areas) == pytest.approx(0.8, abs=0.03)
     assert np.average(unified == true, weights=areas) > 0.98
@@ -74,24 +73,24 @@ def test_blotches_are_mended_and_a_handle_keeps_its_label(tmp_path):
 @pytest.mark.parametrize(("others", "winner"), [(1, 0), (3, 1)])
 def test_a_fixed_view_counts_twice(tmp_path, others, winner):
     views = [VotingView(FRONT.camera, 2), *[FRONT] * others]
-    ballot = ballot_of(
+    counter = counter_of(
         *opened(saved(tmp_path, SHEET)), 2, lambda faces, *it: faces * 0 + (it[2] > 0), 32, views
     )
-    assert (ballot.count(VOTES_ONLY)[0] == winner).all()
+    assert (counter.count(VOTES_ONLY)[0] == winner).all()
 
 
 def test_a_view_does_not_label_what_it_cannot_see(tmp_path):
     behind = quad((0, 0, -0.5), (0.5, 0, 0), (0, 0.5, 0))
     prepared_mesh, colour = opened(saved(tmp_path, SHEET, behind))
     views = [VotingView(FRONT.camera, 9), VotingView(Camera(180, 0))]
-    ballot = ballot_of(prepared_mesh, colour, 2, lambda faces, *_: faces // 2, 32, views)
-    np.testing.assert_equal(ballot.count(VOTES_ONLY)[0], prepared_mesh.atlas.faces // 2)
+    counter = counter_of(prepared_mesh, colour, 2, lambda faces, *_: faces // 2, 32, views)
+    np.testing.assert_equal(counter.count(VOTES_ONLY)[0], prepared_mesh.atlas.faces // 2)
 
 
 def test_unseen_and_enclosed_surface_is_filled(tmp_path):
     prepared_mesh, colour = opened(saved(tmp_path, BODY, box((0.1, 0.1, 0.1))))
-    ballot = ballot_of(prepared_mesh, colour, 3, lambda faces, *_: faces * 0 + 2, 32, [FRONT])
-    classes, seen = ballot.count(UNIFIED)
+    counter = counter_of(prepared_mesh, colour, 3, lambda faces, *_: faces * 0 + 2, 32, [FRONT])
+    classes, seen = counter.count(UNIFIED)
     assert seen.mean() < 0.4 and (classes == 2).all()
 
 
@@ -99,9 +98,9 @@ def test_a_region_crosses_uv_seams(tmp_path):
     wide, narrow = quad((-1, 0, 0), (1, 0, 0), (0, 1, 0)), quad((0.3, 0, 0), (0.3, 0, 0), (0, 1, 0))
     islands = wide._replace(uv=wide.uv / 2), narrow._replace(uv=narrow.uv / 2 + 0.5)
     prepared_mesh, colour = opened(saved(tmp_path, join(*islands)))
-    ballot = ballot_of(prepared_mesh, colour, 2, lambda faces, *_: faces // 2, 32, [FRONT])
+    counter = counter_of(prepared_mesh, colour, 2, lambda faces, *_: faces // 2, 32, [FRONT])
     assert prepared_mesh.uv_fault is None
-    assert ballot.count(VOTES_ONLY)[0].any() and not ballot.count(UNIFIED)[0].any()
+    assert counter.count(VOTES_ONLY)[0].any() and not counter.count(UNIFIED)[0].any()
 
 
 def test_memory_does_not_grow_with_the_views(tmp_path):
@@ -109,7 +108,7 @@ def test_memory_does_not_grow_with_the_views(tmp_path):
     peaks = []
     for count in (3, 30):
         tracemalloc.start()
-        ballot_of(prepared_mesh, colour, 14, lambda faces, *_: faces, 48, [FRONT] * count)
+        counter_of(prepared_mesh, colour, 14, lambda faces, *_: faces, 48, [FRONT] * count)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]

@@ -141,9 +141,7 @@ def test_a_cut_out_does_not_take_the_class_of_what_shows_through_it(tmp_path):
     gltf = cut_out(np.tile(np.arange(64) >= 48, (4, 1)))
     gltf.place(SHEET, gltf.material({"baseColorFactor": [*BLUE, 1]}), translation=[0, 0, -0.2])
     segmented = glowkit.MaterialPipeline(RedIsMetal())(gltf.save(tmp_path / "in.glb"), QUICK)
-    expected = np.where(
-        segmented.prepared_mesh.atlas.faces < 2, MIO.label("metal"), MIO.label("wood")
-    )
+    expected = np.where(segmented.prepared.atlas.faces < 2, MIO.label("metal"), MIO.label("wood"))
     assert (segmented.classes + 1 == expected).mean() > 0.99
 
 

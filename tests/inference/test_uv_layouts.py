@@ -9,8 +9,8 @@ from support.texturing_tools import prepared, saved, surface_of
 from glowkit.geometry.mesh import triangle_areas
 from glowkit.geometry.topology import distinct_rows
 from glowkit.geometry.unwrapping import PIECE_FACES, unwrap
-from glowkit.inference.atlas import Atlas
-from glowkit.inference.uv_layout import new_uv, uv_fault
+from glowkit.inference.baking.atlas import Atlas
+from glowkit.inference.prepared_mesh import new_uv, uv_fault
 
 SHEET = quad((0, 0, 0), (1, 0, 0), (0, 1, 0))
 OTHER = quad((0, 0, 1), (1, 0, 0), (0, 1, 0))

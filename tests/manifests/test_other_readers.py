@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from support.sharing_tools import MARKUP, OTHER_ROWS
 
-from glowkit.imaging.colour import psnr
+from glowkit.imaging.scores import psnr
 
 ROW_COUNTS = {"manifest": OTHER_ROWS + 4, "views": 40, "assets": 4, "previews": 4}
 

@@ -10,7 +10,8 @@ from support.triangle_shapes import seeds
 
 from glowkit.geometry.cameras import VIEWS, Crop
 from glowkit.geometry.lights import LIGHT_NAMES
-from glowkit.imaging.colour import psnr, tone_map
+from glowkit.imaging.colour import tone_map
+from glowkit.imaging.scores import psnr
 from glowkit.manifests import schemas
 from glowkit.manifests.rows import Maps, view_row
 from glowkit.manifests.view import views_by_name

@@ -9,9 +9,9 @@ from glowkit.assets.gltf.sampler import MaterialSampler
 from glowkit.assets.load import load_scene
 from glowkit.core.limits import Limits
 from glowkit.geometry.cameras import VIEWS, decode_positions
-from glowkit.imaging.colour import psnr
+from glowkit.imaging.scores import psnr
 from glowkit.imaging.shading import studio_picture
-from glowkit.inference.material_views import view_picture
+from glowkit.inference.materials.voting import view_picture
 from glowkit.inference.prepared_mesh import PreparedMesh
 from glowkit.inference.settings import MeshSettings
 from glowkit.rendering.rasteriser import Rasteriser
@@ -106,7 +106,7 @@ def test_opaque_materials_need_no_test_of_hits(tmp_path):
 def test_texturing_leaves_clear_faces_clear(tmp_path, validator_errors):
     gltf = screened(lantern(), WIDE_PANE.at_texel(0.1, 0.5), alphaMode="BLEND")
     textured = plainly_textured(gltf.save(tmp_path / "in.glb"))
-    surface, out = textured.prepared_mesh.atlas.surface, textured.save(tmp_path / "out.glb")[0]
+    surface, out = textured.prepared.atlas.surface, textured.save(tmp_path / "out.glb")[0]
     assert (surface.clear.sum(), surface.left_out) == (2, 0)
     np.testing.assert_allclose(
         frame_scene(load_scene(out)).triangles, surface.triangles[~surface.clear], atol=1e-6

@@ -8,7 +8,7 @@ import pytest
 from support.blender_bench import run_script
 from support.gltf_builder import BODY, MAST, SPOUT, Gltf, emissive_strength
 
-from glowkit.imaging.colour import psnr
+from glowkit.imaging.scores import psnr
 
 LIGHTS = ("point", "area", "environment")
 STRENGTHS = (1, 1.75, 3)

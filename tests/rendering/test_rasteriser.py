@@ -5,7 +5,7 @@ from support.texturing_tools import surface_of
 
 from glowkit.geometry.cameras import VIEWS, Camera, decode_normals, decode_positions
 from glowkit.geometry.surface import Surface, interpolate
-from glowkit.inference.view_selection import AXIS_CAMERAS, choose_cameras
+from glowkit.inference.texturing.views import AXIS_CAMERAS, choose_cameras
 from glowkit.rendering.rasteriser import Rasteriser, UvRasteriser
 
 

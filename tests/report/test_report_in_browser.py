@@ -12,7 +12,8 @@ from support.sharing_tools import FORMULA, MARKUP, OTHER_ROWS
 
 import glowkit
 from benchmarks.harness.headless import chromium, find_chromium, settle
-from glowkit.imaging.colour import psnr, tone_map
+from glowkit.imaging.colour import tone_map
+from glowkit.imaging.scores import psnr
 from glowkit.report import web_images
 
 

@@ -14,8 +14,8 @@ from glowkit.geometry.mesh import Mesh
 from glowkit.geometry.surface import Surface
 from glowkit.inference.prepared_mesh import PreparedMesh
 from glowkit.inference.settings import MeshSettings
-from glowkit.inference.textured import Textured
-from glowkit.inference.view_selection import AXIS_CAMERAS
+from glowkit.inference.texturing.textured import Textured
+from glowkit.inference.texturing.views import AXIS_CAMERAS
 from support.gltf_builder import Gltf
 
 

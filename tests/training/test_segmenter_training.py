@@ -11,8 +11,8 @@ from glowkit.assets.gltf.sampler import MaterialSampler
 from glowkit.assets.load import load_scene
 from glowkit.geometry.cameras import VIEWS
 from glowkit.geometry.surface import Surface
-from glowkit.imaging.colour import psnr
-from glowkit.inference.material_views import view_picture
+from glowkit.imaging.scores import psnr
+from glowkit.inference.materials.voting import view_picture
 from glowkit.manifests.labels import MIO
 from glowkit.models.sam import resized_sam, untrained_sam
 from glowkit.models.segmenter import Segmenter

@@ -9,12 +9,11 @@ from glowkit.assets.gltf.specular import convert_specular_materials
 from glowkit.assets.load import load_scene, reading_materials
 from glowkit.core.arrays import Flags, Integers
 from glowkit.core.errors import GlowkitError
-from glowkit.inference.material_views import view_picture, voting_views
+from glowkit.inference.materials.segmented import SIDE_FILES, Segmented
+from glowkit.inference.materials.voting import VoteCounter, view_picture, voting_views
 from glowkit.inference.outputs import checked_output
 from glowkit.inference.prepared_mesh import PreparedMesh
-from glowkit.inference.segmented import SIDE_FILES, Segmented
 from glowkit.inference.settings import MaterialSettings, VotingSettings
-from glowkit.inference.voting import Ballot
 
 if TYPE_CHECKING:
     from glowkit.models.segmenter import Segmenter
@@ -48,20 +47,20 @@ class MaterialPipeline:
 
     def classify(
         self,
-        prepared_mesh: PreparedMesh,
+        prepared: PreparedMesh,
         colour: MaterialSampler,
         settings: VotingSettings,
         seed: int = 0,
     ) -> tuple[Integers, Flags]:
         """For each texel, an index into the segmenter's classes, and whether any view saw it."""
         segmenter = self.segmenter
-        ballot = Ballot(prepared_mesh, colour, segmenter.labels)
+        counter = VoteCounter(prepared, colour, segmenter.labels)
         side = min(segmenter.resolution, MOST_VIEW_SIDE)
         for view in voting_views(seed):
-            raster = prepared_mesh.rasteriser.view(view.camera, side)
+            raster = prepared.rasteriser.view(view.camera, side)
             votes = segmenter.votes(view_picture(raster, colour), side, settings.metaclass)
-            ballot.add(raster, votes, view.weight)
-        return ballot.count(settings)
+            counter.add(raster, votes, view.weight)
+        return counter.count(settings)
 
     def _segment(
         self,
@@ -72,12 +71,12 @@ class MaterialPipeline:
         seed: int,
     ) -> Segmented:
         self.check(settings)
-        prepared_mesh = PreparedMesh.prepare(scene, settings, colour.is_clear)
-        classes, seen = self.classify(prepared_mesh, colour, settings, seed)
+        prepared = PreparedMesh.prepare(scene, settings, colour.is_clear)
+        classes, seen = self.classify(prepared, colour, settings, seed)
         if colour.is_clear and not seen.any():
             raise GlowkitError(f"cannot use the mesh {scene.sources[0]}: it is wholly transparent")
         record = {"seed": seed, "settings": settings.model_dump()}
-        return Segmented(prepared_mesh, colour, before, self.segmenter.labels, classes, record)
+        return Segmented(prepared, colour, before, self.segmenter.labels, classes, record)
 
 
 def materials(

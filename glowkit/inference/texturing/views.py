@@ -1,13 +1,16 @@
 """Choose cameras: the six axis views, and more where those leave surface unseen."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
-from glowkit.core.arrays import Flags
+from glowkit.core.arrays import Flags, Floats
 from glowkit.geometry.cameras import AXIS_VIEWS, VIEWS, Camera
 from glowkit.geometry.surface import interpolate
-from glowkit.rendering.rasteriser import Rasteriser
+from glowkit.imaging.colour import brightest_channel, linear_to_srgb
+from glowkit.inference.prepared_mesh import PreparedMesh
+from glowkit.rendering.rasteriser import Raster, Rasteriser
 
 AXIS_CAMERAS = tuple(AXIS_VIEWS.values())
 CANDIDATES = (
@@ -46,3 +49,30 @@ def choose_cameras(rasteriser: Rasteriser, most: int) -> list[Camera]:
         cameras.append(CANDIDATES[best])
         gains &= ~gains[best]
     return cameras
+
+
+# The share of the weight on a texel that must glow for it to. Out of sight, only a hole within a
+# glowing area does.
+SEEN_QUORUM, UNSEEN_QUORUM = 0.6, 0.9
+# In texels. Glow that filled the gaps between islands would leak into dark ones through mipmaps.
+GLOW_PADDING = 4
+
+
+def bake_glow_maps(
+    prepared: PreparedMesh, views: Iterable[tuple[Raster, Floats, Floats]], haze: float
+) -> tuple[Floats, Floats]:
+    """From each view's sRGB albedo and emission to those two maps. `haze` is linear."""
+    floor = float(linear_to_srgb(np.array(haze)))
+
+    def glowing(emission: Floats) -> Flags:
+        return brightest_channel(emission) > floor
+
+    baker = prepared.baker(channels=7)
+    for raster, albedo, emission in views:
+        glows = glowing(emission)[..., None]
+        baker.add(raster, np.dstack([albedo, emission * glows, glows]), view_weight(raster.camera))
+    baked = baker.finish()
+    albedo, emission, votes = baked.values[:, :3], baked.values[:, 3:6], baked.values[:, 6]
+    agreed = np.where(baked.seen, votes > SEEN_QUORUM, baked.reached & (votes > UNSEEN_QUORUM))
+    emission = emission * (agreed & glowing(emission))[:, None]
+    return prepared.atlas.image(albedo), prepared.atlas.image(emission, GLOW_PADDING)

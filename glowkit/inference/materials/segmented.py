@@ -7,18 +7,21 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from glowkit.assets.gltf.document import Json
 from glowkit.assets.gltf.metallic_map import in_gltf_order, with_metallic_map
 from glowkit.assets.gltf.sampler import MaterialSampler
 from glowkit.assets.gltf.writer import encode_glb
 from glowkit.core.arrays import Floats, Integers
-from glowkit.imaging.pictures import encode_png, to_image
-from glowkit.inference.material_sheet import before_and_after
+from glowkit.geometry.cameras import decode_normals
+from glowkit.imaging.pictures import encode_jpeg, encode_png, to_image
+from glowkit.imaging.shading import glossy_picture
 from glowkit.inference.outputs import checked_output, write_together
 from glowkit.inference.prepared_mesh import PreparedMesh
+from glowkit.inference.texturing.textured import BACKGROUND, CAMERAS, TILE
 from glowkit.manifests.labels import LabelTable, label_colours
+from glowkit.rendering.rasteriser import Raster
 
 SIDE_FILES = {
     "metallic_roughness": ".metallic_roughness.png",
@@ -30,7 +33,7 @@ SIDE_FILES = {
 
 @dataclass(frozen=True)
 class Segmented:
-    prepared_mesh: PreparedMesh = field(repr=False)
+    prepared: PreparedMesh = field(repr=False)
     colour: MaterialSampler = field(repr=False)
     before: MaterialSampler = field(repr=False)  # the metallic and roughness that it came with
     table: LabelTable = field(repr=False)
@@ -40,7 +43,7 @@ class Segmented:
     @cached_property
     def labels(self) -> Integers:
         """(size, size). The table's first class is 1, as in MIO."""
-        return self.prepared_mesh.atlas.image(self.classes + 1)
+        return self.prepared.atlas.image(self.classes + 1)
 
     @property
     def metallic_roughness(self) -> Floats:
@@ -50,7 +53,7 @@ class Segmented:
     @cached_property
     def legend(self) -> list[Json]:
         """The classes found, by their share of the surface."""
-        areas = np.bincount(self.classes, self.prepared_mesh.atlas.texel_areas())
+        areas = np.bincount(self.classes, self.prepared.atlas.texel_areas())
         colours = np.asarray(to_image(label_colours()[None]))[0]
         return [
             self.table.classes[index].model_dump()
@@ -65,17 +68,17 @@ class Segmented:
 
     def save(self, out: str | Path) -> list[Path]:
         """Writes the GLB, with the maps, a legend and a sheet beside it. The GLB appears last."""
-        out = checked_output(out, SIDE_FILES.values(), *self.prepared_mesh.scene.sources)
-        values, atlas = in_gltf_order(self.metallic_roughness), self.prepared_mesh.atlas
+        out = checked_output(out, SIDE_FILES.values(), *self.prepared.scene.sources)
+        values, atlas = in_gltf_order(self.metallic_roughness), self.prepared.atlas
         png = encode_png(values)
-        scene = with_metallic_map(self.prepared_mesh.scene, atlas.corner_uv, png)
+        scene = with_metallic_map(self.prepared.scene, atlas.corner_uv, png)
         after = MaterialSampler.of_map(atlas.corner_uv, values)
         beside = {
             "metallic_roughness": png,
             "labels": self._label_png(),
             "legend": json.dumps({"classes": self.legend, **self.record}, indent=2).encode(),
             "preview": before_and_after(
-                self.prepared_mesh, self.colour, self.before, after, self.labels, self.legend
+                self.prepared, self.colour, self.before, after, self.labels, self.legend
             ),
         }
         contents = {out.with_suffix(SIDE_FILES[name]): it for name, it in beside.items()}
@@ -87,3 +90,44 @@ class Segmented:
         image.putpalette(to_image(label_colours()[None]).tobytes())
         image.save(stream, "PNG")
         return stream.getvalue()
+
+
+LEGEND_WIDTH, LINE = 300, 22
+
+
+def before_and_after(
+    prepared: PreparedMesh,
+    colour: MaterialSampler,
+    before: MaterialSampler,
+    after: MaterialSampler,
+    labels: Integers,
+    legend: list[Json],
+) -> bytes:
+    """A JPEG: lit with the old values, lit with the new, and the labels."""
+    left = TILE * len(CAMERAS)
+    sheet = Image.new("RGB", (left + LEGEND_WIDTH, TILE * 3), BACKGROUND)
+    label_map = label_colours().take(labels, axis=0)
+    for column, camera in enumerate(CAMERAS):
+        raster = prepared.rasteriser.view(camera, TILE)
+        albedo = _seen(raster, colour)
+        normals = decode_normals(raster.normal) @ camera.camera_to_world[:3, :3]
+        lit = [
+            glossy_picture(albedo[..., :3], normals, _seen(raster, look)[..., [2, 1]])
+            for look in (before, after)
+        ]
+        for row, image in enumerate([*lit, raster.textured(prepared.atlas.corner_uv, label_map)]):
+            tile = to_image(np.dstack([image, raster.mask]))
+            sheet.paste(tile, (column * TILE, row * TILE), tile)
+    draw = ImageDraw.Draw(sheet)
+    for row, title in enumerate(("before", "after", "labels")):
+        draw.text((6, row * TILE + 4), title, font_size=14)
+    shown = legend[: sheet.height // LINE]
+    for line, entry in enumerate(shown):
+        top = sheet.height - LINE * (len(shown) - line)
+        draw.rectangle((left, top, left + 15, top + 15), entry["colour"])
+        draw.text((left + 22, top), f"{entry['name']}: {entry['share']:.1%}", font_size=14)
+    return encode_jpeg(sheet)
+
+
+def _seen(raster: Raster, look: MaterialSampler) -> Floats:
+    return raster.image(look.at(raster.nearest.faces, raster.nearest.weights))

@@ -1,26 +1,41 @@
 """EmissionGen's benchmark (section 5 of its paper), and the scores that tell methods apart."""
 
+import math
 from collections import defaultdict
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.ndimage import maximum_filter
 from tqdm import tqdm
 
-from glowkit.core.arrays import Floats
+from glowkit.assets.gltf.framing import frame_scene
+from glowkit.assets.gltf.material_values import emissive_strength, highest_emission_factor
+from glowkit.assets.gltf.sampler import MaterialSampler
+from glowkit.assets.gltf.scene import Scene
+from glowkit.assets.load import load_scene, reading_materials
+from glowkit.core.arrays import Flags, Floats
 from glowkit.core.errors import GlowkitError
-from glowkit.evaluation.appearance import Appearance
-from glowkit.evaluation.cases import BRIGHT, DIM, MAIN, Case
-from glowkit.evaluation.pixel_scores import likeness, mean_error, near_glow
-from glowkit.evaluation.results import INTERVALS, METHOD, Evaluation, Example, sheet
-from glowkit.evaluation.summary import summarised, table_of
-from glowkit.imaging.scores import emission_dice, overlap
+from glowkit.core.threads import in_chunks
+from glowkit.evaluation.cases import BRIGHT, CURATED_LIMITS, DIM, MAIN, Case, stacked
+from glowkit.evaluation.results import (
+    INTERVALS,
+    METHOD,
+    Evaluation,
+    Example,
+    sheet,
+    summarised,
+    table_of,
+)
+from glowkit.imaging.colour import linear_to_srgb
+from glowkit.imaging.scores import emission_dice, glows, overlap, pixel_scores
 from glowkit.manifests.reader import Asset, Dataset
+from glowkit.rendering.rasteriser import Raster, Rasteriser
 
 if TYPE_CHECKING:
-    from glowkit.evaluation.perception import Perception
+    from glowkit.evaluation.perceptual import PerceptualMetrics
 
 MAPS = ("albedo", "emission")
 NO_EMISSION, MEAN_COLOUR, MEAN_STRENGTH = "no emission", "mean colour", "mean strength"
@@ -49,8 +64,55 @@ _LISTED_IDS = 10
 Row = dict[str, Any]
 
 
+# The paper's range. What a file's strength has beyond it counts as part of the emission map.
+STRENGTHS = (1.0, 3.0)
+_SAME_OUTLINE = 0.99
+
+
+@dataclass(frozen=True)
+class Appearance:
+    """Images are (view, height, width, ...), as a dataset's."""
+
+    albedo: Floats
+    emission: Floats
+    mask: Floats
+    strength: float
+
+    @classmethod
+    def true(cls, asset: Asset, strength: float) -> Self:
+        albedo, emission, mask = (stacked(asset, name) for name in ("albedo", "emission", "mask"))
+        return cls(albedo, emission, mask, strength)
+
+    @classmethod
+    def of_nothing(cls, true: "Appearance") -> Self:
+        """An empty frame, at glTF's default strength."""
+        black = np.zeros_like(true.albedo)
+        return cls(black, black, np.zeros_like(true.mask), 1.0)
+
+    @classmethod
+    def of_file(cls, path: Path, asset: Asset) -> Self:
+        """The mesh may have been moved, scaled, remeshed or unwrapped, but not turned."""
+        scene = load_scene(path, CURATED_LIMITS)
+        with reading_materials(path):
+            colour, emission = MaterialSampler.base_colour(scene), MaterialSampler.emission(scene)
+            strength, factor = emissive_strength(scene), highest_emission_factor(scene)
+        # As in curation, no map is brighter than 1.
+        gain = factor / max(np.clip(strength, *STRENGTHS), factor * emission.peak_light)
+        rasters = _best_framed(scene, colour, asset)
+        return cls(
+            np.stack([_map(raster, colour, 1) for raster in rasters]),
+            np.stack([_map(raster, emission, gain) for raster in rasters]),
+            np.stack([raster.mask for raster in rasters]),
+            strength,
+        )
+
+
 def score_predictions(
-    folder: Path, dataset: Dataset, cases: list[Case], perception: "Perception", progress: bool
+    folder: Path,
+    dataset: Dataset,
+    cases: list[Case],
+    perceptual: "PerceptualMetrics",
+    progress: bool,
 ) -> Evaluation:
     found = {subfolder: predictions_in(folder / subfolder) for subfolder in (MAIN, DIM, BRIGHT)}
     mean_strength = float(np.mean([case.strengths[MAIN] for case in cases]))
@@ -65,11 +127,11 @@ def score_predictions(
         albedo, emission = (_mean_colour(getattr(true, name), true.mask) for name in MAPS)
         flat = replace(true, albedo=albedo, emission=emission)
         scored = {
-            METHOD: state | _scores(METHOD, shown, true, MAPS, perception) | glare,
+            METHOD: state | _scores(METHOD, shown, true, MAPS, perceptual) | glare,
             NO_EMISSION: _scores(
-                NO_EMISSION, Appearance.of_nothing(true), true, ("emission",), perception
+                NO_EMISSION, Appearance.of_nothing(true), true, ("emission",), perceptual
             ),
-            MEAN_COLOUR: _scores(MEAN_COLOUR, flat, true, MAPS, perception),
+            MEAN_COLOUR: _scores(MEAN_COLOUR, flat, true, MAPS, perceptual),
         }
         for method, strength in ((METHOD, shown.strength), (MEAN_STRENGTH, mean_strength)):
             error = {"strength": strength, "strength_rmse": abs(strength - true.strength)}
@@ -77,7 +139,7 @@ def score_predictions(
         for method, row in scored.items():
             rows[method].append(case.row | row)
         examples.append(_example(case, asset, shown, true, scored[METHOD]))
-    return _evaluation(rows, examples, perception)
+    return _evaluation(rows, examples, perceptual)
 
 
 def predictions_in(folder: Path) -> dict[str, Path]:
@@ -101,13 +163,13 @@ def _scores(
     shown: Appearance,
     true: Appearance,
     maps: tuple[str, ...],
-    perception: "Perception",
+    perceptual: "PerceptualMetrics",
 ) -> Row:
     row: Row = {}
     on_object = true.mask > 0
     for name in maps:
         pictures = getattr(shown, name), getattr(true, name), on_object
-        scores = likeness(*pictures) | perception.compare((method, name), *pictures)
+        scores = pixel_scores(*pictures) | perceptual.compare((method, name), *pictures)
         row |= {f"{name}_{metric}": value for metric, value in scores.items()}
     if "albedo" in maps:
         near = near_glow(true.emission, on_object)
@@ -150,17 +212,17 @@ def _example(case: Case, asset: Asset, shown: Appearance, true: Appearance, row:
 
 
 def _evaluation(
-    rows: dict[str, list[Row]], examples: list[Example], perception: "Perception"
+    rows: dict[str, list[Row]], examples: list[Example], perceptual: "PerceptualMetrics"
 ) -> Evaluation:
     tables = {method: pd.DataFrame(own) for method, own in rows.items()}
     distances = [
         {"method": method, "metric": f"{name}_{metric}", "value": value, "assets": len(own)}
         for method, own in rows.items()
         for name in MAPS
-        for metric, value in perception.distances((method, name)).items()
+        for metric, value in perceptual.distances((method, name)).items()
     ]
     summary = pd.DataFrame(summarised(tables, METRICS) + distances)
-    unavailable = [f"{name}_{metric}" for metric in perception.unscored for name in MAPS]
+    unavailable = [f"{name}_{metric}" for metric in perceptual.unscored for name in MAPS]
     scores = tables.pop(METHOD)
     scores[[metric for metric in unavailable if not metric.endswith("fid")]] = np.nan
     return Evaluation(
@@ -169,7 +231,7 @@ def _evaluation(
         pd.concat(tables, names=["method"]).reset_index("method").reset_index(drop=True),
         summary,
         [table_of(title, summary, labels, unavailable) for title, labels in TABLES.items()],
-        [*_counts(scores), *perception.notes, INTERVALS],
+        [*_counts(scores), *perceptual.notes, INTERVALS],
         examples,
         "Above, the reference and the true albedo and emission. Below, the prediction's. "
         "Ranked by Dice.",
@@ -191,3 +253,44 @@ def _counts(scores: pd.DataFrame) -> list[str]:
             notes.append(f"{name}: {len(ids)} ({', '.join(ids[:_LISTED_IDS])}{more}).")
     with_glare = scores["glare_leakage"].notna().sum()
     return [*notes, f"Glare leakage is over the {with_glare} with predictions in dim/ and bright/."]
+
+
+def _best_framed(scene: Scene, colour: MaterialSampler, asset: Asset) -> list[Raster]:
+    """A bare mesh has lost its ground and specks already; a source file has them still."""
+    true, tried = stacked(asset, "mask") > 0, {}
+    for whole_scene in (True, False):
+        rasteriser = Rasteriser(frame_scene(scene, whole_scene), colour.is_clear)
+        rasters = [rasteriser.view(view.camera, view.resolution) for view in asset.views.values()]
+        tried[overlap(np.stack([raster.covered for raster in rasters]), true)] = rasters
+        if max(tried) >= _SAME_OUTLINE:
+            break
+    return tried[max(tried)]
+
+
+def _map(raster: Raster, look: MaterialSampler, gain: float) -> Floats:
+    """Averaged as light over each pixel's rays, and rounded to 8 bits, as the dataset's are."""
+    faces, weights = raster.rays.faces.ravel(), raster.rays.weights.reshape(-1, 2)
+    light = np.zeros((len(faces), 3), np.float32)
+
+    def look_up(rows: slice) -> None:
+        hits = rows.start + np.flatnonzero(faces[rows] >= 0)
+        light[hits] = look.light_at(faces[hits], weights.take(hits, axis=0))
+
+    in_chunks(look_up, len(faces))
+    totals = light.reshape(*raster.rays.faces.shape, 3).sum(axis=0)
+    colours = linear_to_srgb(gain * totals / (raster.rays.faces >= 0).sum(axis=0)[:, None])
+    return raster.image(np.rint(colours * 255).astype(np.float32) / 255)
+
+
+# Of the frame's side: 16 px at 512.
+_GLARE_REACH = 1 / 32
+
+
+def near_glow(emission: Floats, on_object: Flags) -> Flags:
+    """The pixels of the object that do not glow, beside some that do."""
+    glowing, window = glows(emission), 2 * math.ceil(_GLARE_REACH * emission.shape[1]) + 1
+    return maximum_filter(glowing, (1, window, window)) & on_object & ~glowing
+
+
+def mean_error(found: Floats, true: Floats, where: Flags) -> float:
+    return float(np.abs(found[where] - true[where]).mean()) if where.any() else math.nan

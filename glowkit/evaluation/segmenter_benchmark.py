@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,22 +11,35 @@ from tqdm import tqdm
 
 from glowkit.assets.gltf.sampler import MaterialSampler
 from glowkit.core.arrays import Floats, Integers
-from glowkit.core.errors import AssetError
-from glowkit.evaluation.appearance import stacked
-from glowkit.evaluation.cases import listed_ids, random_for
-from glowkit.evaluation.class_scores import class_scores
-from glowkit.evaluation.perception import Perception
-from glowkit.evaluation.pixel_scores import likeness
-from glowkit.evaluation.rebuilt import Rebuilt
-from glowkit.evaluation.relighting import Relighter, why_not_relit
-from glowkit.evaluation.results import INTERVALS, METHOD, Evaluation, Example, sheet
+from glowkit.core.errors import AssetError, GlowkitError
+from glowkit.evaluation.cases import listed_ids, random_for, stacked
+from glowkit.evaluation.perceptual import PerceptualMetrics
+from glowkit.evaluation.relighting import BakedAsset, Relighter, why_not_relit
+from glowkit.evaluation.results import (
+    INTERVALS,
+    METHOD,
+    RESAMPLES,
+    Evaluation,
+    Example,
+    Table,
+    figure,
+    sheet,
+    summarised,
+    table_of,
+)
 from glowkit.evaluation.settings import EvaluationSettings, Networks, Split
-from glowkit.evaluation.summary import summarised, table_of
-from glowkit.inference.material_pipeline import MaterialPipeline
+from glowkit.imaging.scores import class_ious, pixel_scores
+from glowkit.inference.materials.material_pipeline import MaterialPipeline
 from glowkit.inference.settings import MaterialSettings
+from glowkit.manifests import mio_folder
 from glowkit.manifests.derived_labels import derived_labels
-from glowkit.manifests.labels import LabelTable, label_confusion
+from glowkit.manifests.labels import BACKGROUND, MIO, LabelTable, label_colours, label_confusion
 from glowkit.manifests.reader import Asset, Dataset
+from glowkit.models.pictures import channels_last
+from glowkit.models.segmenter import Segmenter
+from glowkit.training.labelled_pictures import MioPictures
+from glowkit.training.material_examples import squared
+from glowkit.training.material_settings import SegmenterSettings
 
 CONSTANT = "best constant"
 _CHANNELS = ("metallic", "roughness")
@@ -69,18 +83,18 @@ def score_on_assets(
     median, mean = _best_constants(dataset, ids)
     not_relit = why_not_relit(settings.relight)
     clip = None if not_relit else settings.networks.clip
-    perception = Perception(Networks(lpips=None, inception=False, clip=clip), device)
+    perceptual = PerceptualMetrics(Networks(lpips=None, inception=False, clip=clip), device)
     rows: dict[str, list[Row]] = defaultdict(list)
     confusions, examples = [], []
     notes = [f"{len(ids)} assets. The best constant is fitted to these very assets.", INTERVALS]
     with closing(Relighter(settings.relight, resolution)) as relighter:
         for asset_id in tqdm(ids, "scores", unit="asset", disable=not progress):
             asset = dataset[asset_id]
-            rebuilt, true = Rebuilt(asset, voting), stacked(asset, "metallic_roughness")
-            colour = MaterialSampler.of_map(rebuilt.prepared_mesh.atlas.corner_uv, rebuilt.albedo)
-            classes, _ = pipeline.classify(rebuilt.prepared_mesh, colour, voting, settings.seed)
-            label_map = rebuilt.prepared_mesh.atlas.image(classes + 1)
-            labels = rebuilt.label_views(label_map) * (stacked(asset, "mask") > 0)
+            baked, true = BakedAsset(asset, voting), stacked(asset, "metallic_roughness")
+            colour = MaterialSampler.of_map(baked.prepared.atlas.corner_uv, baked.albedo)
+            classes, _ = pipeline.classify(baked.prepared, colour, voting, settings.seed)
+            label_map = baked.prepared.atlas.image(classes + 1)
+            labels = baked.label_views(label_map) * (stacked(asset, "mask") > 0)
             found, seen = np.pad(table.values, [(1, 0), (0, 0)])[labels], labels > 0
             scored = {
                 METHOD: _errors(true[seen], found[seen], found[seen]),
@@ -90,7 +104,7 @@ def score_on_assets(
                 maps = {METHOD: table.values[label_map - 1]}
                 maps[CONSTANT] = np.full_like(maps[METHOD], median)
                 try:
-                    relit = _relit(asset, rebuilt, maps, relighter, perception, settings)
+                    relit = _relit(asset, baked, maps, relighter, perceptual, settings)
                 except AssetError as error:
                     relit = []
                     notes.append(f"{asset_id} has no relit scores: {error.detail}.")
@@ -112,8 +126,8 @@ def score_on_assets(
     )
     if not_relit:
         notes.append(f"Relit scores are unavailable: {not_relit}.")
-    elif "clip" in perception.unavailable:
-        notes.append(f"CLIP similarity is unavailable: {perception.unavailable['clip']}.")
+    elif "clip" in perceptual.unavailable:
+        notes.append(f"CLIP similarity is unavailable: {perceptual.unavailable['clip']}.")
     shown = [table_of(title, summary, labels_, metrics) for title, labels_ in TABLES.items()]
     return Evaluation(
         "Material segmentation",
@@ -150,10 +164,10 @@ def _errors(true: Floats, for_mae: Floats, for_rmse: Floats) -> Row:
 
 def _relit(
     asset: Asset,
-    rebuilt: Rebuilt,
+    baked: BakedAsset,
     maps: dict[str, Floats],
     relighter: Relighter,
-    perception: Perception,
+    perceptual: PerceptualMetrics,
     settings: EvaluationSettings,
 ) -> list[tuple[str, Row]]:
     """Table 5 of the paper: one reference view, and three at random."""
@@ -162,14 +176,14 @@ def _relit(
     views = [_REFERENCE_VIEW, *random.choice(others, _NOVEL_VIEWS, replace=False).tolist()]
     seed = int(random.integers(2**31))
     on_object = np.stack([asset.views[name].mask > 0 for name in views])
-    true = relighter.pictures(rebuilt.glb(rebuilt.metallic_roughness), views, seed)
+    true = relighter.pictures(baked.glb(baked.metallic_roughness), views, seed)
     rows = []
     for method, values in maps.items():
-        found = relighter.pictures(rebuilt.glb(values), views, seed)
+        found = relighter.pictures(baked.glb(values), views, seed)
         for kind, part in (("reference", slice(1)), ("novel", slice(1, None))):
             if on_object[part].any():  # A sheet, seen edge on, covers nothing.
                 pictures = found[part], true[part], on_object[part]
-                scores = likeness(*pictures) | perception.compare(None, *pictures)
+                scores = pixel_scores(*pictures) | perceptual.compare(None, *pictures)
                 rows.append((method, {f"{kind}_{name}": it for name, it in scores.items()}))
     return rows
 
@@ -192,3 +206,80 @@ def _example(asset: Asset, true: Floats, found: Floats, row: Row) -> Example:
     caption = f"metallic error {errors[0]:.2f}, roughness error {errors[1]:.2f}"
     tiles = [asset.views["front_right"].albedo, *greys]
     return Example(asset.asset_id, (-sum(errors),), caption, sheet([tiles]))
+
+
+def score_on_pictures(
+    segmenter: Segmenter,
+    folder: Path,
+    split: Split,
+    encoding: mio_folder.Encoding | None,
+    progress: bool,
+) -> Evaluation:
+    """Every picture of the split. The network is not told their metaclasses."""
+    if segmenter.labels != MIO:
+        raise GlowkitError("this segmenter's classes are not MIO's: score it on a curated dataset")
+    splits = mio_folder.SPLIT_FOLDERS if split == "all" else [split]
+    pairs = [pair for name in splits for pair in mio_folder.find_pairs(folder, name)]
+    if not pairs:
+        raise GlowkitError(f"the {split} split of {folder} is empty: choose another with --split")
+    # All of the folder tells its encoding, as in training.
+    pictures = MioPictures(folder, SegmenterSettings(split="all", mio_encoding=encoding))
+    rows, confusions, examples, colours = [], [], [], label_colours()
+    for pair in tqdm(pairs, "scores", unit="picture", disable=not progress):
+        picture, labels = squared(*pictures.read(pair), segmenter.resolution)
+        shown, true = channels_last(picture), labels.numpy()
+        found = segmenter.votes(shown, len(true)).argmax(axis=2) + 1
+        confusions.append(confusion := label_confusion(true, found, MIO))
+        accuracy = confusion.trace() / confusion.sum() if confusion.any() else np.nan
+        name = str(pair.picture.relative_to(folder)).encode(errors="backslashreplace").decode()
+        rows.append({"asset_id": name, "metaclass": pair.metaclass, "accuracy": accuracy})
+        if confusion.any():
+            tiles = [shown, colours[true], colours[found * (true != BACKGROUND)]]
+            examples.append(Example(name, (accuracy,), f"{accuracy:.0%} right", sheet([tiles])))
+    summary, tables = class_scores(np.stack(confusions), [row["metaclass"] for row in rows], MIO)
+    return Evaluation(
+        "Material segmentation",
+        pd.DataFrame(rows),
+        pd.DataFrame(columns=["method", "asset_id"]),
+        pd.DataFrame({"method": METHOD} | row for row in summary),
+        tables,
+        [f"{len(pairs)} pictures, each of which counts as an asset.", INTERVALS],
+        examples,
+        "The picture, its labels, and those found.",
+    )
+
+
+ALL = "all"
+
+
+def class_scores(
+    confusions: Floats, metaclasses: list[str], table: LabelTable
+) -> tuple[list[dict], list[Table]]:
+    """Summary rows and tables, from (items, classes, classes) and each item's metaclass."""
+    if not confusions.any():
+        return [], []
+    total = confusions.sum(axis=0)
+    by_class = [
+        [name, f"{pixels / total.sum():.1%}", "-" if np.isnan(iou) else f"{iou:.3f}"]
+        for name, pixels, iou in zip(table.names, total.sum(1), class_ious(total), strict=True)
+    ]
+    rows, by_metaclass = [], []
+    for name in [ALL, *sorted(set(metaclasses))]:
+        own = confusions[[name in (ALL, each) for each in metaclasses]]
+        if len(own := own[own.any(axis=(1, 2))]):
+            rows.append({"metric": "miou" if name == ALL else f"{name}_miou"} | _miou(own))
+            by_metaclass.append([name, str(len(own)), figure(rows[-1], "miou")])
+    return rows, [
+        Table("By metaclass", ["", "Count", "mIoU ↑"], by_metaclass),
+        Table("By class", ["", "Share of the pixels", "IoU ↑"], by_class),
+    ]
+
+
+def _miou(confusions: Floats) -> dict[str, float]:
+    """Pixels are pooled before IoU is taken, so each draw of the items is pooled anew."""
+    count, random = len(confusions), np.random.default_rng(0)
+    draws = random.multinomial(count, np.full(count, 1 / count), RESAMPLES)
+    pooled = np.tensordot(np.vstack([np.ones(count), draws]), confusions, 1)
+    value, *drawn = (np.nanmean(class_ious(each)) for each in pooled)
+    low, high = np.percentile(drawn, [2.5, 97.5])
+    return {"value": value, "low": low, "high": high, "assets": count}

@@ -36,7 +36,7 @@ _INCEPTION_SHA256 = "6726825d0af5f729cebd5821db510b11b1cfad8faad88a03f1befd49fb9
 _TITLES = {"lpips": "LPIPS is", "clip": "CLIP-FID and CLIP-I are", "inception": "FID is"}
 
 
-class Perception:
+class PerceptualMetrics:
     """Remembers the features of all that it compares, for `distances`."""
 
     def __init__(self, settings: Networks, device: str | None) -> None:

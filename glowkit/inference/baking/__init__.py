@@ -1,0 +1,1 @@
+"""Transfers images of a surface into its UV atlas."""

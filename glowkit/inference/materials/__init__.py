@@ -1,0 +1,1 @@
+"""`glowkit materials`: a metallic-roughness map for a textured mesh."""

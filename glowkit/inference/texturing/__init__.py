@@ -1,0 +1,1 @@
+"""`glowkit texture`: albedo and emission maps from one picture."""
