@@ -30,9 +30,8 @@ from glowkit.imaging.scores import psnr
 from glowkit.manifests.reader import Asset
 from glowkit.rendering.blender.load.loading import load_asset
 from glowkit.rendering.blender.render.cycles import Cycles
-from glowkit.rendering.blender.render.lighting import LightRig, environment_files
-from glowkit.rendering.blender.render.map_shaders import MaterialSwitches
-from glowkit.rendering.blender.render.renderer import build_stage
+from glowkit.rendering.blender.render.renderer import build_scene
+from glowkit.rendering.blender.render.scene import LightRig, MapShaders, environment_files
 
 RESOLUTION, DIRECT_SAMPLES, TRUE_SAMPLES = 512, 32, 512
 IMAGES_PER_ASSET = len(VIEWS) * len(LIGHT_NAMES) * len(STRENGTHS)
@@ -54,9 +53,9 @@ class DirectRenderer:
         file = AssetFile(Path(record["source_uri"]), Path(record["source_root"]))
         loaded = load_asset(file, Limits(), scratch)
         self._vertices = loaded.mesh.vertices
-        self._scene = scene = build_stage(loaded)
+        self._scene = scene = build_scene(loaded)
         peak = loaded.summary.emission_peak
-        self._switches = MaterialSwitches(loaded.materials, peak, loaded.textures)
+        self._switches = MapShaders(loaded.materials, peak, loaded.textures)
         self._rig = LightRig(scene, lights, environment_files(())[lights.environment.image])
         self._cycles = Cycles(scene, "cpu", 1, scratch)
         for material in loaded.materials:

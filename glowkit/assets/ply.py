@@ -15,8 +15,7 @@ from numpy.typing import NDArray
 from glowkit.assets.gltf.document import Json
 from glowkit.assets.gltf.tree import compacted
 from glowkit.core.errors import AssetError
-from glowkit.geometry.polygons import triangulate
-from glowkit.geometry.topology import distinct_rows
+from glowkit.geometry.mesh import distinct_rows, triangulate
 from glowkit.imaging.colour import srgb_to_linear
 
 _HEADER = re.compile(

@@ -1,5 +1,6 @@
 """The orthographic camera, and the ten views. The framing is Hunyuan3D Paint's."""
 
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -9,6 +10,15 @@ from glowkit.core.arrays import Floats
 
 OBJECT_RADIUS = 0.575
 DIAGONAL_ELEVATION = math.degrees(math.atan(1 / math.sqrt(2)))
+# Maps are sampled with a square grid of rays in each pixel. An odd side puts one at the centre.
+RAYS_PER_SIDE = 3
+# The (row, column) of each ray in that grid, the nearest to the centre first.
+RAY_CELLS = np.array(
+    sorted(
+        itertools.product(range(RAYS_PER_SIDE), repeat=2),
+        key=lambda cell: math.dist(cell, [RAYS_PER_SIDE // 2] * 2),
+    )
+)
 
 
 def direction(azimuth: float, elevation: float) -> Floats:

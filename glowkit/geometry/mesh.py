@@ -1,10 +1,14 @@
-"""A triangle mesh as plain arrays."""
+"""A triangle mesh as plain arrays, its connectivity, and the triangulation of polygons.
+
+The dataset reader imports this module, so SciPy and earcut are imported only where they are used.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from glowkit.core.arrays import Flags, Floats, Integers
 
@@ -68,3 +72,75 @@ class Mesh:
             np.concatenate([part.faces + offsets[index] for index, part in enumerate(parts)]),
             np.concatenate([part.face_materials for part in parts]),
         )
+
+
+def distinct_rows(*columns: NDArray) -> tuple[Integers, Integers]:
+    """The first row with each distinct set of values, in sorted order, and every row's number
+    among those. Several times quicker than `np.unique` along an axis.
+    """
+    order = np.lexsort(columns[::-1])
+    starts = np.zeros(len(order), bool)
+    starts[:1] = True
+    for column in columns:
+        ordered = column[order]
+        starts[1:] |= ordered[1:] != ordered[:-1]
+    numbers = np.empty(len(order), np.intp)
+    numbers[order] = np.cumsum(starts) - 1
+    return order[starts], numbers
+
+
+def split_by_uv(faces: Integers, corner_uv: Floats) -> tuple[Integers, Integers, Floats]:
+    """One vertex for each distinct UV of each vertex: their sources, the new faces, their UVs."""
+    uv = np.ascontiguousarray(corner_uv, np.float32).reshape(-1, 2)
+    first, numbers = distinct_rows(faces.ravel(), uv.view(np.int64).ravel())
+    return faces.ravel()[first], numbers.reshape(-1, 3), uv[first]
+
+
+def connected_faces(faces: Integers) -> Integers:
+    """(faces,) numbers, equal for faces that shared vertices join."""
+    from scipy.sparse import coo_array, csgraph
+
+    count = int(faces.max()) + 1
+    ends = faces[:, :2].ravel(), faces[:, 1:].ravel()
+    links = coo_array((np.ones(len(ends[0]), bool), ends), (count, count))
+    return csgraph.connected_components(links, directed=False)[1][faces[:, 0]]
+
+
+def edge_keys(faces: Integers) -> Integers:
+    """(faces * 3,) numbers, equal for edges between the same two vertices, either way round.
+
+    Edge `3 * face + corner` runs from that corner to the next.
+    """
+    starts, ends = faces.astype(np.int64).ravel(), faces[:, [1, 2, 0]].ravel()
+    return np.minimum(starts, ends) * (int(faces.max()) + 1) + np.maximum(starts, ends)
+
+
+def triangulate(points: Floats, sizes: Integers) -> Integers:
+    """(triangles, 3) rows of `points`, which lists the corners of one polygon after another."""
+    starts = np.cumsum(sizes) - sizes
+    found = [np.zeros((0, 3), int)]
+    for size in np.unique(sizes[sizes >= 3]):
+        rows = starts[sizes == size, None] + np.arange(size)
+        outlines = points[rows] - points[rows[:, :1]]
+        following = np.roll(outlines, -1, axis=1)
+        normals = np.cross(outlines, following).sum(axis=1)
+        sides = following - outlines
+        turns = np.einsum("pca,pa->pc", np.cross(sides, np.roll(sides, -1, axis=1)), normals)
+        concave = (turns < 0).any(axis=1) & (size > 3)
+        fan = [(0, corner, corner + 1) for corner in range(1, size - 1)]
+        found.append(rows[~concave][:, fan].reshape(-1, 3))
+        for index in np.flatnonzero(concave):
+            found.append(rows[index][_ears(outlines[index], normals[index])])
+    triangles = np.concatenate(found)
+    polygons = np.repeat(np.arange(len(sizes)), sizes)[triangles[:, 0]]
+    return triangles[np.argsort(polygons, kind="stable")]
+
+
+def _ears(outline: Floats, normal: Floats) -> Integers:
+    from mapbox_earcut import triangulate_float64
+
+    flat = np.ascontiguousarray(np.delete(outline, np.abs(normal).argmax(), axis=1))
+    ears = triangulate_float64(flat, np.array([len(flat)], np.uint32)).reshape(-1, 3)
+    first, second, third = outline[ears.T]
+    backward = np.cross(second - first, third - first) @ normal < 0
+    return np.where(backward[:, None], ears[:, ::-1], ears)

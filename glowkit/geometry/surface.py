@@ -7,9 +7,8 @@ from typing import Self
 import numpy as np
 
 from glowkit.core.arrays import Flags, Floats, Integers
-from glowkit.geometry.mesh import Mesh, triangle_areas
+from glowkit.geometry.mesh import Mesh, connected_faces, distinct_rows, triangle_areas
 from glowkit.geometry.normalisation import has_area, normalising_transform, object_faces
-from glowkit.geometry.topology import connected_faces, distinct_rows
 
 # Vertices this close, on the normalised mesh, are one.
 WELD_DISTANCE = 1e-6

@@ -1,6 +1,5 @@
 """What a camera sees of a surface, and what lies at each texel, by casting rays with Embree."""
 
-import itertools
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,19 +9,18 @@ from embreex.rtcore_scene import EmbreeScene
 
 from glowkit.core.arrays import Flags, Floats, Integers
 from glowkit.core.threads import dot, in_chunks
-from glowkit.geometry.cameras import Camera, direction, encode_normals, encode_positions
-from glowkit.geometry.surface import ClearHits, Surface, interpolate
-from glowkit.rendering.maps import RAYS_PER_SIDE
-
-# A pixel's rays as (row, column) offsets from its centre, the nearest first, as in the dataset.
-RAY_OFFSETS = np.array(
-    sorted(
-        itertools.product(
-            (np.arange(RAYS_PER_SIDE) - RAYS_PER_SIDE // 2) / RAYS_PER_SIDE, repeat=2
-        ),
-        key=lambda offset: np.hypot(*offset),
-    )
+from glowkit.geometry.cameras import (
+    RAY_CELLS,
+    RAYS_PER_SIDE,
+    Camera,
+    direction,
+    encode_normals,
+    encode_positions,
 )
+from glowkit.geometry.surface import ClearHits, Surface, interpolate
+
+# Each ray's (row, column) offset from its pixel's centre, in pixels.
+RAY_OFFSETS = (RAY_CELLS - RAYS_PER_SIDE // 2) / RAYS_PER_SIDE
 # A ray leaves from this far off its surface, so that rounding cannot make a face hide itself.
 CLEARANCE = 1e-4
 # A ray goes on from this far beyond a clear hit: more than rounding, less than a decal's offset.
@@ -79,8 +77,7 @@ class Raster:
         """(rays, covered pixels, ...) values, on a grid `RAYS_PER_SIDE` times as fine."""
         side, size, channels = RAYS_PER_SIDE, len(self.covered), values.shape[2:]
         grid = np.full((size, side, size, side, *channels), background, values.dtype)
-        places = np.rint(RAY_OFFSETS * side).astype(int) + side // 2
-        for (row, column), of_ray in zip(places, values, strict=True):
+        for (row, column), of_ray in zip(RAY_CELLS, values, strict=True):
             grid[:, row, :, column][self.covered] = of_ray
         return grid.reshape(size * side, size * side, *channels)
 

@@ -15,8 +15,7 @@ from support.texturing_tools import prepared, saved
 from glowkit.assets.load import load_scene
 from glowkit.core.errors import GlowkitError
 from glowkit.core.limits import MeshLimits
-from glowkit.geometry.mesh import triangle_areas
-from glowkit.geometry.polygons import triangulate
+from glowkit.geometry.mesh import triangle_areas, triangulate
 
 TRIANGLES = LANTERN.vertices[LANTERN.faces]
 SHEET = quad((0, 0, 0), (1, 0, 0), (0, 1, 0))

@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 from support.gltf_builder import Gltf, box, join, quad
 from support.texturing_tools import prepared, saved, surface_of
 
-from glowkit.geometry.mesh import triangle_areas
-from glowkit.geometry.topology import distinct_rows
+from glowkit.geometry.mesh import distinct_rows, triangle_areas
 from glowkit.geometry.unwrapping import PIECE_FACES, unwrap
 from glowkit.inference.baking.atlas import Atlas
 from glowkit.inference.prepared_mesh import new_uv, uv_fault

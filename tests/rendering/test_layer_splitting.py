@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
-from glowkit.rendering.layers import GLOW_PASS, HAZE_WINDOW, ViewRenders
+from glowkit.rendering.blender.render.passes import GLOW_PASS, HAZE_WINDOW, ViewRenders
 
 SIDE = 64
 

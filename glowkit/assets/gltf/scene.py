@@ -14,8 +14,7 @@ from glowkit.assets.gltf.summary import TRIANGLES
 from glowkit.assets.gltf.tree import copied, with_vertices
 from glowkit.core.arrays import Floats
 from glowkit.core.errors import AssetError
-from glowkit.geometry.mesh import Mesh
-from glowkit.geometry.topology import split_by_uv
+from glowkit.geometry.mesh import Mesh, split_by_uv
 
 
 @dataclass(frozen=True)

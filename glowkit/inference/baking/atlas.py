@@ -11,8 +11,8 @@ from scipy.ndimage import distance_transform_edt, maximum_filter
 from scipy.sparse import coo_array, csr_array
 
 from glowkit.core.arrays import Floats, Integers
+from glowkit.geometry.mesh import connected_faces, edge_keys, split_by_uv
 from glowkit.geometry.surface import Surface, interpolate
-from glowkit.geometry.topology import connected_faces, edge_keys, split_by_uv
 from glowkit.rendering.rasteriser import UvRasteriser
 
 # Patches along the atlas's side. Fixed, so that work on patches does not grow with the texels.

@@ -12,8 +12,8 @@ from scipy.spatial import KDTree
 
 from glowkit.core.arrays import Flags, Floats, Integers
 from glowkit.core.threads import dot, in_chunks
+from glowkit.geometry.cameras import RAYS_PER_SIDE
 from glowkit.inference.baking.atlas import Atlas
-from glowkit.rendering.maps import RAYS_PER_SIDE
 from glowkit.rendering.rasteriser import Raster, Rasteriser
 
 # A view counts by this power of the cosine of its angle to the surface, as in Hunyuan3D Paint.

@@ -14,25 +14,22 @@ from mathutils import Matrix
 from glowkit.core.arrays import Flags, Floats
 from glowkit.core.errors import AssetError
 from glowkit.core.limits import Limits
-from glowkit.geometry.cameras import VIEWS, Y_UP_TO_Z_UP, Crop
+from glowkit.geometry.cameras import RAYS_PER_SIDE, VIEWS, Y_UP_TO_Z_UP, Crop
 from glowkit.geometry.lights import LightName, random_lights
 from glowkit.manifests import schemas
 from glowkit.manifests.rows import Maps, asset_row, view_row
 from glowkit.manifests.stored_render import write_render
 from glowkit.rendering.blender.load.loading import LoadedAsset, load_asset
 from glowkit.rendering.blender.load.parts import Part, read_array
-from glowkit.rendering.blender.render.cycles import Cycles
-from glowkit.rendering.blender.render.denoiser import denoise
-from glowkit.rendering.blender.render.lighting import LightRig, environment_files
-from glowkit.rendering.blender.render.map_shaders import MaterialSwitches
+from glowkit.rendering.blender.render.cycles import Cycles, denoise
+from glowkit.rendering.blender.render.passes import ViewRenders, maps_from_passes
+from glowkit.rendering.blender.render.scene import LightRig, MapShaders, environment_files
 from glowkit.rendering.jobs import RenderJob
-from glowkit.rendering.layers import ViewRenders
-from glowkit.rendering.maps import RAYS_PER_SIDE, maps_from_passes
 
 DROPPED = "glowkit_dropped"
 
 
-def build_stage(loaded: LoadedAsset) -> bpy.types.Scene:
+def build_scene(loaded: LoadedAsset) -> bpy.types.Scene:
     """The file's lights, cameras, world, compositor and render settings are all left behind."""
     scene = bpy.data.scenes.new("stage")
     origin = bpy.data.objects.new("origin", None)
@@ -113,9 +110,9 @@ class AssetRenderer:
         environments = environment_files(plan.environments)
         self.lights = random_lights(job.seed, list(environments))
 
-        scene = build_stage(loaded)
+        scene = build_scene(loaded)
         peak = loaded.summary.emission_peak
-        self._switches = MaterialSwitches(loaded.materials, peak, loaded.textures)
+        self._switches = MapShaders(loaded.materials, peak, loaded.textures)
         self._rig = LightRig(scene, self.lights, environments[self.lights.environment.image])
         self.cycles = Cycles(scene, job.device, job.threads, scratch)
         self._denoise = partial(denoise, gpu=self.cycles.device != "CPU", threads=job.threads)

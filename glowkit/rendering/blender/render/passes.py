@@ -1,4 +1,4 @@
-"""Split a view's renders, each under one light and glowing, into denoised layers."""
+"""Turn Cycles' passes, rendered on a finer grid with one ray a pixel, into a view's maps."""
 
 from collections.abc import Callable, Mapping
 
@@ -6,7 +6,47 @@ import numpy as np
 from scipy import ndimage
 
 from glowkit.core.arrays import Floats
-from glowkit.imaging.colour import brightest_channel
+from glowkit.geometry.cameras import (
+    RAY_CELLS,
+    RAYS_PER_SIDE,
+    encode_normals,
+    encode_positions,
+    to_y_up,
+)
+from glowkit.imaging.colour import brightest_channel, linear_to_srgb
+from glowkit.manifests.rows import Maps
+
+
+def maps_from_passes(passes: Mapping[str, Floats]) -> Maps:
+    """Colours are averaged over the rays that hit. Geometry comes from the one hit nearest the
+    pixel's centre, since an average across an edge would lie on no surface.
+    """
+    side = RAYS_PER_SIDE
+    hit = passes["Combined"][..., 3] > 0.5
+    hits = np.stack([hit[row::side, column::side] for row, column in RAY_CELLS])
+    hit_counts = hits.sum(axis=0, dtype=np.float32)[..., None]
+    covered = hit_counts > 0
+
+    def total(name: str) -> Floats:
+        return np.sum([passes[name][row::side, column::side] for row, column in RAY_CELLS], axis=0)
+
+    nearest = RAY_CELLS[hits.argmax(axis=0)]
+    rows, columns = np.indices(hits.shape[1:]) * side + np.moveaxis(nearest, 2, 0)
+    normals = to_y_up(passes["Normal"][rows, columns])
+    normals /= np.maximum(np.linalg.norm(normals, axis=2, keepdims=True), 1e-6)
+    glossy = total("GlossCol")
+    return Maps(
+        albedo=linear_to_srgb(total("DiffCol") / np.maximum(hit_counts, 1)) * covered,
+        emission=linear_to_srgb(total("Emit") / np.maximum(hit_counts, 1)) * covered,
+        metallic_roughness=glossy[..., :2] / np.maximum(glossy[..., 2:], 1e-6) * covered,
+        normal=encode_normals(normals) * covered,
+        position=encode_positions(to_y_up(passes["Position"][rows, columns])) * covered,
+        mask=hit_counts[..., 0] / side**2,
+        material_id=np.where(covered, np.rint(passes["IndexMA"][rows, columns]), -1)[..., 0].astype(
+            np.int32
+        ),
+    )
+
 
 # The light group that holds what the asset emits.
 GLOW_GROUP = "glow"
