@@ -8,16 +8,16 @@ from dataclasses import replace
 
 import torch
 from accelerate.utils import send_to_device
-from paper_size import random_painter
+from paper_size import random_model
 from sampling import random_conditions, three_branches
 from torch.utils.data import default_collate
 from torch.utils.flop_counter import FlopCounterMode
 from training import MapStore, PlainTask
 
 import glowkit
-from glowkit.models.sampling import without_picture
-from glowkit.training.assets import TrainingAssets
-from glowkit.training.emission_task import EmissionTask
+from glowkit.models.emissiongen.predictor import without_picture
+from glowkit.training.data import TrainingAssets
+from glowkit.training.emissiongen.unet_task import EmissionTask
 from glowkit.training.settings import EmissionSettings
 
 META = torch.device("meta")
@@ -31,10 +31,10 @@ def teraflops(work):
 
 def main():
     settings = EmissionSettings(split="all")
-    painter = random_painter(settings, META, is_reduced=False)
+    model = random_model(settings, META, is_reduced=False)
     unet, conditions = (
-        painter.unet.requires_grad_(False),
-        random_conditions(painter, settings, META),
+        model.unet.requires_grad_(False),
+        random_conditions(model, settings, META),
     )
     noisy, step = torch.empty(3, 2, 6, 4, 64, 64, device=META), torch.zeros(3, dtype=int).to(META)
     with torch.no_grad():
@@ -47,8 +47,8 @@ def main():
     print(f"A sampling step: {plain:.1f} TFLOP plain, {ours:.1f} ours, {plain / ours:.2f}x")
 
     unet.requires_grad_().freeze_pretrained_parts()
-    painter.recompute_activations(settings.gradient_checkpointing)
-    given = painter, TrainingAssets(glowkit.open_dataset(sys.argv[1]), settings)
+    model.recompute_activations(settings.gradient_checkpointing)
+    given = model, TrainingAssets(glowkit.open_dataset(sys.argv[1]), settings)
     tasks = [kind(*given, MapStore(settings), settings) for kind in (PlainTask, EmissionTask)]
     # The plain task adds the latents to this batch, which is then as ours would be read.
     batch = send_to_device(default_collate([tasks[0].examples[0]]), META)

@@ -39,8 +39,8 @@ def paper_segmenter():
     from transformers import SamVisionConfig, SamVisionModel
 
     from glowkit.models.config import SegmenterConfig
-    from glowkit.models.segmenter import Segmenter
-    from glowkit.models.segmenter_network import SegmenterHead, SegmenterNetwork
+    from glowkit.models.segmenter.network import SegmenterHead, SegmenterNetwork
+    from glowkit.models.segmenter.predictor import Segmenter
 
     if not torch.cuda.is_available():
         sys.exit("Not run: there is no GPU here.")

@@ -8,11 +8,10 @@ import torch
 from diffusers import AutoencoderKL
 from transformers import Dinov2Config, Dinov2Model
 
-from glowkit.models.autoencoders import PretrainedAutoencoder
 from glowkit.models.config import UNetConfig
-from glowkit.models.dino import Dino
-from glowkit.models.painter import Painter
-from glowkit.models.unet import DualBranchUNet
+from glowkit.models.emissiongen.encoders import Dino, PretrainedAutoencoder
+from glowkit.models.emissiongen.predictor import EmissionGen
+from glowkit.models.emissiongen.unet import DualBranchUNet
 from glowkit.training.settings import EmissionSettings
 
 HAS_GPU = torch.cuda.is_available()
@@ -28,7 +27,7 @@ def chosen_settings(overrides):
     return EmissionSettings.load(None, ["split=all", *([] if HAS_GPU else _REDUCED), *overrides])
 
 
-def random_painter(settings, device=DEVICE, is_reduced=not HAS_GPU):
+def random_model(settings, device=DEVICE, is_reduced=not HAS_GPU):
     torch.manual_seed(0)
     shrink = 5 if is_reduced else 1
     with device:
@@ -46,7 +45,7 @@ def random_painter(settings, device=DEVICE, is_reduced=not HAS_GPU):
             use_swiglu_ffn=True,
         )
         unet = DualBranchUNet(UNetConfig(architecture=settings.network, usage=settings.usage))
-        return Painter(unet, PretrainedAutoencoder(vae), Dino(Dinov2Model(giant)))
+        return EmissionGen(unet, PretrainedAutoencoder(vae), Dino(Dinov2Model(giant)))
 
 
 @contextmanager

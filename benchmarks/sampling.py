@@ -12,12 +12,12 @@ from dataclasses import replace
 import numpy as np
 import torch
 from diffusers import UniPCMultistepScheduler
-from paper_size import DEVICE, HAS_GPU, chosen_settings, random_painter, timed
+from paper_size import DEVICE, HAS_GPU, chosen_settings, random_model, timed
 
-from glowkit.models.noise import SCHEDULE
-from glowkit.models.pictures import level_voxels
-from glowkit.models.sampling import sample
-from glowkit.models.unet import Conditions
+from glowkit.models.emissiongen.diffusion import SCHEDULE
+from glowkit.models.emissiongen.predictor import sample
+from glowkit.models.emissiongen.unet import Conditions
+from glowkit.models.preprocessing import level_voxels
 
 
 def thrice(tensor):
@@ -54,13 +54,13 @@ def sample_plainly(unet, conditions, steps, guidance, seed):
     return latents
 
 
-def random_conditions(painter, settings, device=DEVICE):
+def random_conditions(model, settings, device=DEVICE):
     side, views = settings.resolution, settings.views
     position = torch.rand(views, 3, 8, 8).repeat_interleave(side // 8, 2)
     position = position.repeat_interleave(side // 8, 3).to(device)
     voxels = level_voxels(position, position[:, :1], side // 8, len(settings.network.widths))
     geometry, dino, reference = (
-        torch.randn(shape).to(device, painter.precision)
+        torch.randn(shape).to(device, model.precision)
         for shape in [(1, views, 8, side // 8, side // 8), (1, 257, 1536), (1, 4, *[side // 8] * 2)]
     )
     return Conditions(geometry, [level[None] for level in voxels], dino, reference)
@@ -72,13 +72,13 @@ def main():
     parser.add_argument("--set", action="append", default=[])
     arguments = parser.parse_args()
     settings = chosen_settings(arguments.set)
-    painter = random_painter(settings).to()
+    model = random_model(settings).to()
     torch.cuda.empty_cache()
-    conditions = random_conditions(painter, settings)
+    conditions = random_conditions(model, settings)
 
     def measure(name, sampler, plain=None):
         def run(steps):
-            return sampler(painter.unet, replace(conditions, contexts=[]), steps, 3.0, 0)
+            return sampler(model.unet, replace(conditions, contexts=[]), steps, 3.0, 0)
 
         with timed() as first:
             run(2)
@@ -92,20 +92,23 @@ def main():
         torch.cuda.empty_cache()
         return latents, taken.seconds
 
-    def measure_paint(name):
+    def measure_generate(name):
         maps = np.random.default_rng(0).random((settings.views, *[settings.resolution] * 2, 4), "f")
         for steps in (1, None):
             with timed() as taken:
-                painter.paint(maps[..., :3], maps[..., 1:], maps[..., 0], maps[0], steps=steps)
-        print(f"{name:9}{taken.seconds:6.2f} s for all of Painter.paint{taken.memory}", flush=True)
+                model.generate(maps[..., :3], maps[..., 1:], maps[..., 0], maps[0], steps=steps)
+        print(
+            f"{name:9}{taken.seconds:6.2f} s for all of generate{taken.memory}",
+            flush=True,
+        )
 
     plain = measure("plain", sample_plainly)
     measure("eager", sample, plain)
-    measure_paint("eager")
+    measure_generate("eager")
     if arguments.compile:
-        painter.compile()
+        model.compile()
         measure("compiled", sample, plain)
-        measure_paint("compiled")
+        measure_generate("compiled")
 
 
 if __name__ == "__main__":

@@ -14,8 +14,8 @@ from torchvision.utils import save_image
 
 import glowkit
 from glowkit.core.settings import read_values
-from glowkit.models.painter import Painter
-from glowkit.training.validation import compare, fixed_reference, sheet
+from glowkit.models.emissiongen.predictor import EmissionGen
+from glowkit.training.emissiongen.unet_task import compare, fixed_reference, sheet
 
 SEEDS = range(5)
 
@@ -32,9 +32,9 @@ def write_retextured(source, target):
     scene.export(target)
 
 
-def score(painter, asset, pictured):
+def score(model, asset, pictured):
     """Over several references of `pictured`, each with other noise."""
-    runs = [compare(painter, asset, fixed_reference(pictured, seed), seed) for seed in SEEDS]
+    runs = [compare(model, asset, fixed_reference(pictured, seed), seed) for seed in SEEDS]
     values = {name: [run.scores[name] for run in runs] for name in runs[0].scores}
     cells = (f"{name} {np.mean(it):.2f} (lowest {min(it):.2f})" for name, it in values.items())
     return runs[0], "  ".join(cells)
@@ -61,10 +61,10 @@ def main():
     spent = np.subtract(os.times(), before)
     print(f"training: {spent[:4].sum() / 60:.1f} CPU-minutes, {spent[4] / 60:.1f} minutes")
 
-    painter = Painter.from_pretrained(checkpoint)
+    model = EmissionGen.from_pretrained(checkpoint)
     shown = []
     for path, asset in zip(sources, real, strict=False):
-        comparison, line = score(painter, asset, asset)
+        comparison, line = score(model, asset, asset)
         shown.append(comparison)
         print(f"{path.parent.name}/{path.name}: {line}")
     save_image(sheet(shown), out / "real.png")
@@ -73,7 +73,7 @@ def main():
     shown = []
     for pictured_name, pictured in textures.items():
         for true_name, true in textures.items():
-            comparison, line = score(painter, true, pictured)
+            comparison, line = score(model, true, pictured)
             print(f"shown the {pictured_name}, against the {true_name}: {line}")
             if true is pictured:
                 shown.append(comparison)

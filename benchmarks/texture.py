@@ -32,12 +32,12 @@ SERIES = [
 ]
 
 
-class StripePainter:
+class StripeModel:
     """Stands in for the network. Its grain makes the PNGs as slow to compress as real ones."""
 
     resolution = 512
 
-    def paint(self, normal, position, mask, picture, **sampling):
+    def generate(self, normal, position, mask, picture, **sampling):
         grain = np.random.default_rng(0).random(position.shape, np.float32)
         stripes = np.sin(60 * position[..., :1]) > 0.8
         return {"albedo": 0.8 * position + 0.2 * grain, "emission": stripes * normal}
@@ -75,7 +75,7 @@ def measure(faces, size, bare):
             work = "load and unwrap"
         else:
             settings = TextureSettings(texture_size=size)
-            textured = TexturePipeline(StripePainter())(mesh, np.ones((512, 512, 4)), settings)
+            textured = TexturePipeline(StripeModel())(mesh, np.ones((512, 512, 4)), settings)
             textured.save(Path(folder, "out.glb"))
             assert textured.prepared.uv_fault is None
             work = f"load, bake {len(textured.record['views'])} views and export"

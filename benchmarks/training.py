@@ -13,17 +13,15 @@ import time
 from pathlib import Path
 
 import torch
-from paper_size import HAS_GPU, chosen_settings, random_painter, timed
+from paper_size import HAS_GPU, chosen_settings, random_model, timed
 
 import glowkit
-from glowkit.models.pictures import level_voxels
-from glowkit.training.assets import TrainingAssets
+from glowkit.models.preprocessing import level_voxels
 from glowkit.training.context import TrainContext
-from glowkit.training.emission_task import EmissionTask
-from glowkit.training.latents import LatentStore
-from glowkit.training.loop import Trainer
-from glowkit.training.maps import Maps, read_maps
-from glowkit.training.schedule import example_indices
+from glowkit.training.data import TrainingAssets
+from glowkit.training.emissiongen.targets import LatentStore, Maps, read_maps
+from glowkit.training.emissiongen.unet_task import EmissionTask
+from glowkit.training.loop import Trainer, example_indices
 
 STEPS = 2  # after one that warms up
 
@@ -47,7 +45,7 @@ class MapStore:
 
 class PlainTask(EmissionTask):
     def losses(self, network, batch):
-        vae, count = self._painter.autoencoder, len(batch["timestep"])
+        vae, count = self._model.autoencoder, len(batch["timestep"])
         maps = Maps(*(images.flatten(0, 1) for images in batch["maps"]))
         with torch.no_grad():
             latents = torch.stack([vae.encode(images) for images in maps.targets()], 1)
@@ -105,24 +103,24 @@ def main():
     # So slow a rate that every way starts from the same weights.
     settings = chosen_settings(["learning_rate=1e-20", *arguments.set])
     assets = TrainingAssets(glowkit.open_dataset(arguments.dataset), settings)
-    painter = random_painter(settings)
-    painter.unet.freeze_pretrained_parts()
+    model = random_model(settings)
+    model.unet.freeze_pretrained_parts()
     with tempfile.TemporaryDirectory() as folder:
         context = TrainContext(Path(folder), settings, progress=False)
-        plain_task = PlainTask(painter, assets, MapStore(settings), settings)
-        store = LatentStore(context.scratch, painter.autoencoder, 4, settings)
-        store.fill(assets, (STEPS + 1) * settings.batch_size, painter.autoencoder, context)
-        task = EmissionTask(painter, assets, store, settings)
+        plain_task = PlainTask(model, assets, MapStore(settings), settings)
+        store = LatentStore(context.scratch, model.autoencoder, 4, settings)
+        store.fill(assets, (STEPS + 1) * settings.batch_size, model.autoencoder, context)
+        task = EmissionTask(model, assets, store, settings)
         plain = None
         for recomputes in (True, False):
             print(f"gradient_checkpointing={str(recomputes).lower()}", flush=True)
-            painter.recompute_activations(recomputes)
+            model.recompute_activations(recomputes)
             with torch.compiler.set_stance("force_eager"):
                 rate = measure("plain", plain_task, settings, context, plain)
                 plain = plain or rate
                 measure("eager", task, settings, context, plain)
             if arguments.compile:
-                painter.compile()
+                model.compile()
                 measure("compiled", task, settings, context, plain)
 
 

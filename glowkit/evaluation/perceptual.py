@@ -22,9 +22,9 @@ from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 from glowkit.core.arrays import Flags, Floats
 from glowkit.core.errors import GlowkitError
 from glowkit.evaluation.settings import Networks
+from glowkit.models.checkpoints import fetching, quietly
 from glowkit.models.devices import chosen_device
-from glowkit.models.pictures import channels_first
-from glowkit.models.pretrained import fetching, quietly
+from glowkit.models.preprocessing import channels_first
 
 _METRICS_OF = {
     "lpips": ("lpips", "object_lpips"),

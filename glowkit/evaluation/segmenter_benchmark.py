@@ -35,11 +35,10 @@ from glowkit.manifests import mio_folder
 from glowkit.manifests.derived_labels import derived_labels
 from glowkit.manifests.labels import BACKGROUND, MIO, LabelTable, label_colours, label_confusion
 from glowkit.manifests.reader import Asset, Dataset
-from glowkit.models.pictures import channels_last
-from glowkit.models.segmenter import Segmenter
-from glowkit.training.labelled_pictures import MioPictures
-from glowkit.training.material_examples import squared
-from glowkit.training.material_settings import SegmenterSettings
+from glowkit.models.preprocessing import channels_last
+from glowkit.models.segmenter.predictor import Segmenter
+from glowkit.training.segmenter.labelled_pictures import MioPictures, squared
+from glowkit.training.settings import SegmenterSettings
 
 CONSTANT = "best constant"
 _CHANNELS = ("metallic", "roughness")

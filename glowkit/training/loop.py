@@ -1,27 +1,30 @@
 """The one training loop, which every network goes through."""
 
+import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.utils.data import Dataset
+from torch.utils.tensorboard import SummaryWriter
+from torchvision.utils import save_image
 from tqdm import tqdm
 
+from glowkit.core import files
 from glowkit.core.errors import GlowkitError
 from glowkit.models.checkpoints import save_tensors
-from glowkit.models.gpu_memory import when_gpu_is_full
-from glowkit.training import schedule, state
-from glowkit.training.assets import Example
+from glowkit.models.devices import when_gpu_is_full
+from glowkit.training import resume
 from glowkit.training.context import TrainContext
-from glowkit.training.curves import Curves
+from glowkit.training.data import Example
 from glowkit.training.settings import Optimisation
 
 
@@ -58,19 +61,19 @@ def fit(
     task: Task, settings: Optimisation, context: TrainContext, state_file: Path, recipe: Any
 ) -> None:
     """Train from where `state_file` left off, and write the weights to the checkpoint."""
-    first = state.saved_step(state_file)
+    first = resume.saved_step(state_file)
     if first:
-        state.restore_weights(state_file, task.network)
+        resume.restore_weights(state_file, task.network)
     trainer = Trainer(task, settings, context)
     if first:
-        state.restore_moments(state_file, trainer.optimiser, trainer.trained)
+        resume.restore_moments(state_file, trainer.optimiser, trainer.trained)
     if first == settings.steps:
         # The last run may have stopped between its two files.
         trainer.save(None, first, recipe)
         return
 
     steps = range(first, settings.steps)
-    indices = schedule.example_indices(steps, trainer.parts, settings.batch_size)
+    indices = example_indices(steps, trainer.parts, settings.batch_size)
     batches = context.load(task.examples, batch_sampler=indices)
     with ExitStack() as stack:
         curves = stack.enter_context(Curves(context, task.name, first))
@@ -94,8 +97,8 @@ def fit(
 
 class Trainer:
     def __init__(self, task: Task, settings: Optimisation, context: TrainContext) -> None:
-        self._task, self._settings, self._workshop = task, settings, context
-        self.parts = schedule.parts_of_a_step(settings, context.rank, context.process_count)
+        self._task, self._settings, self._context = task, settings, context
+        self.parts = parts_of_a_step(settings, context.rank, context.process_count)
         self._wrapped = self._distributed()
         named = task.network.named_parameters()
         self.trained = {name: weight for name, weight in named if weight.requires_grad}
@@ -104,37 +107,37 @@ class Trainer:
         )
 
     def step(self, step: int, batches: Iterator[Example]) -> dict[str, float]:
-        accelerator = self._workshop.accelerator
+        accelerator = self._context.accelerator
         totals: dict[str, Any] = defaultdict(float)
         for part in self.parts:
-            share = len(part) * self._workshop.process_count / self._settings.batch_size
+            share = len(part) * self._context.process_count / self._settings.batch_size
             with nullcontext() if part is self.parts[-1] else accelerator.no_sync(self._wrapped):
-                with self._workshop.autocast():
+                with self._context.autocast():
                     losses = self._task.losses(self._wrapped, next(batches))
                 (share * losses["loss"]).backward()
             for name, value in losses.items():
                 totals[name] += share * value.detach()
         norm = nn.utils.clip_grad_norm_(self.trained.values(), self._settings.max_gradient_norm)
-        means = accelerator.reduce(torch.stack([*totals.values(), state.whole(norm)]), "mean")
+        means = accelerator.reduce(torch.stack([*totals.values(), resume.whole(norm)]), "mean")
         if not means.isfinite().all():
             raise GlowkitError(
                 f"{self._task.name} training stopped at step {step + 1}, where the loss or its "
                 "gradient was not a number: try a lower learning_rate, with another --out"
             )
-        rate = self.optimiser.param_groups[0]["lr"] = schedule.learning_rate(step, self._settings)
+        rate = self.optimiser.param_groups[0]["lr"] = learning_rate(step, self._settings)
         self.optimiser.step()
         self.optimiser.zero_grad()
         names = [*totals, "gradient_norm"]
         return dict(zip(names, means.tolist(), strict=True)) | {"learning_rate": rate}
 
     def save(self, state_file: Path | None, step: int, recipe: Any) -> None:
-        network, context = self._task.network, self._workshop
-        weights = state.gathered(network.state_dict(), context.is_main)
+        network, context = self._task.network, self._context
+        weights = resume.gathered(network.state_dict(), context.is_main)
         config = network.config.model_dump(mode="json")
         if state_file:
-            moments = state.gathered(state.moments(self.optimiser, self.trained), context.is_main)
+            moments = resume.gathered(resume.moments(self.optimiser, self.trained), context.is_main)
             if context.is_main:
-                state.save_state(
+                resume.save_state(
                     state_file, weights, moments, step=step, recipe=recipe, network=config
                 )
         if context.is_main:
@@ -142,10 +145,71 @@ class Trainer:
         context.wait()
 
     def _distributed(self) -> nn.Module:
-        network, context, units = self._task.network, self._workshop, self._task.shard_units()
+        network, context, units = self._task.network, self._context, self._task.shard_units()
         if not (units and context.machine.parallel == "fsdp" and context.process_count > 1):
             return context.accelerator.prepare_model(network)
         mesh = init_device_mesh(context.device.type, (context.process_count,))
         for unit in [*units, network]:
             fully_shard(unit, mesh=mesh)
         return network
+
+
+_FLOOR = 0.1
+_PEAK_DECAY = 0.9
+
+
+def learning_rate(step: int, settings: Optimisation) -> float:
+    """Paint's cycles: a linear warm-up, then a cosine down to a tenth, each peak a little lower."""
+    length = settings.cycle_steps or settings.steps
+    warmup = min(settings.warmup_steps, length // 2)
+    cycle, place = divmod(step, length)
+    peak = max(_PEAK_DECAY**cycle, _FLOOR)
+    if place < warmup:
+        start = _FLOOR if cycle else 0
+        share = start + (peak - start) * (place + 1) / warmup
+    else:
+        fall = (1 + math.cos(math.pi * (place - warmup) / (length - warmup))) / 2
+        share = _FLOOR + (peak - _FLOOR) * fall
+    return settings.learning_rate * share
+
+
+def parts_of_a_step(settings: Optimisation, rank: int, process_count: int) -> list[range]:
+    """Places in the step's batch. This process takes them one part after another."""
+    if settings.batch_size % process_count:
+        raise GlowkitError(
+            f"a batch_size of {settings.batch_size} cannot be shared by {process_count} processes"
+        )
+    own = range(rank, settings.batch_size, process_count)
+    at_once = settings.examples_at_once
+    return [own[start : start + at_once] for start in range(0, len(own), at_once)]
+
+
+def example_indices(steps: range, parts: list[range], batch_size: int) -> Iterator[list[int]]:
+    return ([step * batch_size + place for place in part] for step in steps for part in parts)
+
+
+class Curves:
+    def __init__(self, context: TrainContext, name: str, first_step: int) -> None:
+        self._folder, self._name = context.folder, name
+        self._writer = None
+        if context.is_main:
+            # What a stopped run plotted after its last checkpoint is dropped.
+            self._writer = SummaryWriter(self._folder / "logs" / name, purge_step=first_step + 1)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._writer:
+            self._writer.close()
+
+    def add(self, group: str, values: dict[str, float], step: int) -> None:
+        if self._writer:
+            for name, value in values.items():
+                self._writer.add_scalar(f"{group}/{name}", value, step)
+
+    def add_picture(self, picture: Tensor, step: int) -> None:
+        if self._writer:
+            self._writer.add_image(self._name, picture, step)
+            with files.writing(f"{self._folder}/pictures/{self._name}-{step:06}.png") as file:
+                save_image(picture, file, "png")

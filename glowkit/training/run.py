@@ -11,25 +11,37 @@ from glowkit.core.settings import layered
 from glowkit.manifests.reader import Dataset, open_dataset
 from glowkit.models.checkpoints import weights_digest
 from glowkit.models.config import SEGMENTER_FILE, UNET_FILE
-from glowkit.models.dino import DINO_FOLDER, Dino
-from glowkit.models.strength import STRENGTH_FILE
-from glowkit.training.assets import TrainingAssets
-from glowkit.training.calibration import calibrate
-from glowkit.training.checkpoint_folder import Model, checkpoint_folder, record, recorded
+from glowkit.models.emissiongen.encoders import DINO_FOLDER, Dino
+from glowkit.models.emissiongen.strength import STRENGTH_FILE
 from glowkit.training.context import TrainContext
-from glowkit.training.emission_task import EmissionTask
-from glowkit.training.labelled_pictures import LabelledPictures, MioPictures, open_pictures
-from glowkit.training.latents import LatentStore
-from glowkit.training.loop import fit
-from glowkit.training.material_presets import MATERIAL_PRESETS
-from glowkit.training.material_settings import SegmenterSettings
-from glowkit.training.presets import PRESETS
-from glowkit.training.recipes import recipe_of, refuse_another_run, state_file_for
-from glowkit.training.schedule import parts_of_a_step
-from glowkit.training.segmenter_task import SegmenterTask
-from glowkit.training.settings import EmissionSettings, StrengthFit, StrengthSettings
-from glowkit.training.starting_point import as_used, chosen_dino, starting_painter
-from glowkit.training.strength_task import StrengthTask
+from glowkit.training.data import TrainingAssets
+from glowkit.training.emissiongen.strength_task import StrengthTask
+from glowkit.training.emissiongen.targets import LatentStore
+from glowkit.training.emissiongen.train import as_used, chosen_dino, starting_model
+from glowkit.training.emissiongen.unet_task import EmissionTask
+from glowkit.training.loop import fit, parts_of_a_step
+from glowkit.training.presets import MATERIAL_PRESETS, PRESETS
+from glowkit.training.resume import (
+    Model,
+    checkpoint_folder,
+    recipe_of,
+    record,
+    recorded,
+    refuse_another_run,
+    state_file_for,
+)
+from glowkit.training.segmenter.labelled_pictures import (
+    LabelledPictures,
+    MioPictures,
+    open_pictures,
+)
+from glowkit.training.segmenter.task import SegmenterTask, calibrate
+from glowkit.training.settings import (
+    EmissionSettings,
+    SegmenterSettings,
+    StrengthFit,
+    StrengthSettings,
+)
 
 
 def train(
@@ -77,19 +89,19 @@ def _train_emission(
     context.wait()  # Every process must have read that before the main one writes it.
     if not before:
         record(context, "emission", settings)  # The folder is now ours to resume in.
-    painter = starting_painter(assets, settings, context, state_file)
-    settings = as_used(settings, painter)
+    model = starting_model(assets, settings, context, state_file)
+    settings = as_used(settings, model)
     record(context, "emission", settings)
-    levels = len(painter.unet.config.architecture.widths)
-    store = LatentStore(context.scratch / "latents", painter.autoencoder, levels, settings)
-    store.fill(assets, settings.steps * settings.batch_size, painter.autoencoder, context)
-    fit(EmissionTask(painter, assets, store, settings), settings, context, state_file, recipe)
+    levels = len(model.unet.config.architecture.widths)
+    store = LatentStore(context.scratch / "latents", model.autoencoder, levels, settings)
+    store.fill(assets, settings.steps * settings.batch_size, model.autoencoder, context)
+    fit(EmissionTask(model, assets, store, settings), settings, context, state_file, recipe)
 
     # An estimator that `train strength` made since is kept, unless this run asks for a new one.
     is_same = not sets_strength or StrengthFit.check(before.get("strength")) == settings.strength
     is_refitted = recorded(context.folder, "strength").get("dino") == DINO_FOLDER
     if not (is_same and is_refitted and (context.folder / STRENGTH_FILE).exists()):
-        _train_strength(painter.dino, assets, settings.for_strength(), context)
+        _train_strength(model.dino, assets, settings.for_strength(), context)
 
 
 def _train_strength_alone(

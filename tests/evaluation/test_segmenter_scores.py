@@ -9,9 +9,9 @@ from glowkit.evaluation.cases import listed_ids
 from glowkit.evaluation.segmenter_benchmark import CONSTANT, score_on_assets
 from glowkit.evaluation.settings import EvaluationSettings
 from glowkit.geometry.cameras import decode_positions
-from glowkit.models.segmenter import Segmenter
-from glowkit.training.calibration import best_trust
-from glowkit.training.prototypes import prototypes_of
+from glowkit.models.segmenter.predictor import Segmenter
+from glowkit.training.segmenter.labelled_pictures import prototypes_of
+from glowkit.training.segmenter.task import best_trust
 
 NO_CLIP = {"networks": {"clip": None}, "texture_size": 128}
 

@@ -58,10 +58,10 @@ def test_it_writes_a_valid_glb_with_its_maps(inputs, tiny_checkpoint, tmp_path, 
 
 def test_a_paint_model_adds_metallic_and_roughness(inputs, tiny_checkpoint):
     """Paint differs from EmissionGen only in what its second material means."""
-    from glowkit.models.painter import Painter
+    from glowkit.models.emissiongen.predictor import EmissionGen
 
-    painter = Painter.from_pretrained(tiny_checkpoint)
-    pipeline = glowkit.TexturePipeline(painter, replace(painter, is_paint=True))
+    model = EmissionGen.from_pretrained(tiny_checkpoint)
+    pipeline = glowkit.TexturePipeline(model, replace(model, is_paint=True))
     textured = pipeline(*inputs, TextureSettings(**QUICK, strength=7))
     assert textured.metallic_roughness.shape == (64, 64, 2) and textured.strength == 7
     assert 0 <= textured.metallic_roughness.min() < textured.metallic_roughness.max() <= 1.001

@@ -15,11 +15,14 @@ from glowkit.manifests.derived_labels import derived_labels, named_class
 from glowkit.manifests.labels import BACKGROUND, IGNORE, MIO
 from glowkit.manifests.mio_folder import Pair, find_pairs, guess_encoding
 from glowkit.training.context import TrainContext
-from glowkit.training.labelled_pictures import open_pictures
-from glowkit.training.material_examples import BalancedExamples, picture_chances, squared
-from glowkit.training.material_settings import SegmenterSettings
-from glowkit.training.prototypes import prototypes_of
-from glowkit.training.settings import Machine
+from glowkit.training.segmenter.labelled_pictures import (
+    BalancedExamples,
+    open_pictures,
+    picture_chances,
+    prototypes_of,
+    squared,
+)
+from glowkit.training.settings import Machine, SegmenterSettings
 
 
 def write_pair(folder, metaclass, ids, mode="L"):

@@ -4,9 +4,8 @@ import pytest
 import torch
 
 from glowkit import GlowkitError
-from glowkit.models.colour_copier import ColourCopier
 from glowkit.models.config import UNetConfig
-from glowkit.models.unet import Conditions, DualBranchUNet
+from glowkit.models.emissiongen.unet import ColourCopier, Conditions, DualBranchUNet
 from glowkit.training.run import checked_settings
 
 

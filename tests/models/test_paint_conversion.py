@@ -8,9 +8,9 @@ import torch
 from support.paint_files import formula_weights, paint_shapes
 
 from glowkit import GlowkitError
-from glowkit.models.paint import convert_paint, load_paint_unet
-from glowkit.models.rotary import voxel_indices
-from glowkit.models.unet import Conditions
+from glowkit.models.emissiongen.hunyuan import convert_paint, load_paint_unet
+from glowkit.models.emissiongen.unet import Conditions
+from glowkit.models.preprocessing import voxel_indices
 
 
 @pytest.fixture

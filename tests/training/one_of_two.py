@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from support.training_tools import train_briefly
 
-from glowkit.training.emission_task import EmissionTask
+from glowkit.training.emissiongen.unet_task import EmissionTask
 
 data, out, rank = sys.argv[1], Path(sys.argv[2]), int(os.environ["RANK"])
 # Through a file, since torchrun's store would listen beyond loopback.

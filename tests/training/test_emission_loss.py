@@ -9,13 +9,16 @@ from torch.utils.data import default_collate
 
 from glowkit.core.settings import layered
 from glowkit.imaging.scores import SRGB_GLOW_THRESHOLD, emission_dice
-from glowkit.models.noise import SCHEDULE, velocity_towards
-from glowkit.models.painter import Painter
-from glowkit.training.assets import TrainingAssets
-from glowkit.training.emission_task import EmissionTask
-from glowkit.training.latents import LatentStore
-from glowkit.training.losses import dice_loss, soft_glow, velocity_losses
-from glowkit.training.maps import read_maps
+from glowkit.models.emissiongen.diffusion import SCHEDULE, velocity_towards
+from glowkit.models.emissiongen.predictor import EmissionGen
+from glowkit.training.data import TrainingAssets
+from glowkit.training.emissiongen.targets import LatentStore, read_maps
+from glowkit.training.emissiongen.unet_task import (
+    EmissionTask,
+    dice_loss,
+    soft_glow,
+    velocity_losses,
+)
 from glowkit.training.presets import PRESETS
 from glowkit.training.settings import EmissionSettings, Loss
 
@@ -84,9 +87,9 @@ def test_emission_dice_counts_linear_light_on_the_object():
 @pytest.fixture
 def task(sample_dataset, brief_run):
     settings = EmissionSettings.check(layered(PRESETS["tiny"], BRIEF))
-    painter = Painter.from_pretrained(brief_run)
-    store = LatentStore(brief_run / "training/latents", painter.autoencoder, 2, settings)
-    return EmissionTask(painter, TrainingAssets(sample_dataset, settings), store, settings)
+    model = EmissionGen.from_pretrained(brief_run)
+    store = LatentStore(brief_run / "training/latents", model.autoencoder, 2, settings)
+    return EmissionTask(model, TrainingAssets(sample_dataset, settings), store, settings)
 
 
 def test_the_dice_term_alone_reaches_the_unet(task):
@@ -103,9 +106,9 @@ def test_dice_is_taken_on_the_predicted_clean_latent(task, monkeypatch):
     velocity = DDIMScheduler(**SCHEDULE).get_velocity(
         batch["latents"], batch["noise"], batch["timestep"]
     )
-    decode = task._painter.autoencoder.decode
+    decode = task._model.autoencoder.decode
     monkeypatch.setattr(
-        task._painter.autoencoder, "decode", lambda it: decoded.append(it) or decode(it)
+        task._model.autoencoder, "decode", lambda it: decoded.append(it) or decode(it)
     )
     losses = task.losses(lambda *_: velocity.repeat_interleave(2, dim=0), batch)
     assert losses["albedo"] == losses["emission"] == losses["consistency"] == 0
@@ -116,16 +119,18 @@ def test_recolouring_swaps_the_references_and_the_targets_alike(sample_dataset, 
     changes = {"recolour": True}
     run = train_briefly(sample_dataset, tmp_path, **changes)
     settings = EmissionSettings.check(layered(PRESETS["tiny"], BRIEF | changes))
-    painter, assets = Painter.from_pretrained(run), TrainingAssets(sample_dataset, settings)
-    store = LatentStore(run / "training/latents", painter.autoencoder, 2, settings)
-    examples, orders = EmissionTask(painter, assets, store, settings).examples, set()
+    model, assets = EmissionGen.from_pretrained(run), TrainingAssets(sample_dataset, settings)
+    store = LatentStore(run / "training/latents", model.autoencoder, 2, settings)
+    examples, orders = EmissionTask(model, assets, store, settings).examples, set()
     channel_numbers = torch.arange(3).view(1, 3, 1, 1)
     for index in range(8):
-        with patch("glowkit.training.emission_task.reference_images", return_value=channel_numbers):
+        with patch(
+            "glowkit.training.emissiongen.unet_task.reference_images", return_value=channel_numbers
+        ):
             example = examples[index]
         order = example["references"].ravel().tolist()
         maps = read_maps(assets.at(index), settings.target_view_names, 32)
-        wanted = painter.autoencoder.encode(maps.targets()[0][:, order])
+        wanted = model.autoencoder.encode(maps.targets()[0][:, order])
         gaps = (wanted - example["latents"][0, 0]).flatten(1).abs().amax(dim=1)
         assert gaps.min() < 0.01
         orders.add(tuple(order))

@@ -14,13 +14,12 @@ from glowkit.geometry.surface import Surface
 from glowkit.imaging.scores import psnr
 from glowkit.inference.materials.voting import view_picture
 from glowkit.manifests.labels import MIO
-from glowkit.models.sam import resized_sam, untrained_sam
-from glowkit.models.segmenter import Segmenter
+from glowkit.models.segmenter.network import resized_sam, untrained_sam
+from glowkit.models.segmenter.predictor import Segmenter
 from glowkit.rendering.rasteriser import Rasteriser
-from glowkit.training.labelled_pictures import open_pictures
-from glowkit.training.material_examples import squared
-from glowkit.training.material_presets import MATERIAL_PRESETS
-from glowkit.training.material_settings import SegmenterSettings
+from glowkit.training.presets import MATERIAL_PRESETS
+from glowkit.training.segmenter.labelled_pictures import open_pictures, squared
+from glowkit.training.settings import SegmenterSettings
 
 TINY = SegmenterSettings(**MATERIAL_PRESETS["tiny"])
 

@@ -11,15 +11,14 @@ from transformers import AutoImageProcessor
 
 from glowkit import GlowkitError
 from glowkit.imaging.colour import srgb_to_linear
-from glowkit.models import pictures
-from glowkit.models.dino import Dino
-from glowkit.models.rotary import rotary_turns, rotate
-from glowkit.training.assets import TrainingAssets
-from glowkit.training.augmentation import augmented
-from glowkit.training.maps import read_maps
+from glowkit.models import preprocessing
+from glowkit.models.emissiongen.blocks import rope_angles, rotate
+from glowkit.models.emissiongen.encoders import Dino
+from glowkit.training.data import TrainingAssets
+from glowkit.training.emissiongen.references import augmented, draw_shots
+from glowkit.training.emissiongen.targets import read_maps
+from glowkit.training.loop import learning_rate, parts_of_a_step
 from glowkit.training.presets import PRESETS
-from glowkit.training.references import draw_shots
-from glowkit.training.schedule import learning_rate, parts_of_a_step
 from glowkit.training.settings import EmissionSettings, Optimisation, References, Run
 
 FAINT = SimpleNamespace(reference_views={1.5: ["top"], 2.0: ["top", "left"], 3.0: ["left"]})
@@ -51,7 +50,7 @@ def test_the_switches_narrow_the_strengths():
 
 @given(st.integers(0, 1000))
 def test_augmentation_keeps_the_object_in_the_picture(seed):
-    cut_out = pictures.framed(
+    cut_out = preprocessing.framed(
         np.pad(np.full((8, 8, 4), [1.0, 0, 0, 1]), [(1, 1), (1, 1), (0, 0)]), 32
     )
     plain, changed = (augmented(cut_out, 0.0, it, np.random.default_rng(seed)) for it in (0, 1))
@@ -66,24 +65,24 @@ def test_framing_ignores_margins_and_hidden_colours(left, bottom):
     cut_out = np.random.default_rng(0).random((9, 20, 4)) * [1, 1, 1, 0] + [0, 0, 0, 1]
     tight, loose = (np.pad(cut_out, [(1, b), (a, 1), (0, 0)]) for a, b in ((1, 1), (left, bottom)))
     loose[loose[..., 3] == 0, :3] = 1
-    assert torch.equal(pictures.framed(tight, 32), pictures.framed(loose, 32))
-    assert pictures.framed(loose, 32)[3].sum().item() == pytest.approx(27 * 12)
+    assert torch.equal(preprocessing.framed(tight, 32), preprocessing.framed(loose, 32))
+    assert preprocessing.framed(loose, 32)[3].sum().item() == pytest.approx(27 * 12)
 
 
 def test_an_opaque_picture_keeps_its_shape_and_backdrop():
     picture = np.full((10, 40, 4), [0.2, 0.4, 0.6, 1])
     picture[3:7, 18:22] = 1
-    image = pictures.framed(picture, 40)
+    image = preprocessing.framed(picture, 40)
     assert image[:, 0, 0].tolist() == pytest.approx([0.2, 0.4, 0.6, 1])
     assert (image[0] > 0.9).sum() == 16
     with pytest.raises(GlowkitError, match="transparent"):
-        pictures.framed(0 * picture, 40)
+        preprocessing.framed(0 * picture, 40)
 
 
 @pytest.mark.filterwarnings("ignore")
 def test_dino_is_fed_as_its_own_processor_feeds_it(asset):
     name = "facebook/dinov2-small"
-    picture = pictures.over(pictures.framed(asset.views["front"].reference(), 512), 0.5)
+    picture = preprocessing.over(preprocessing.framed(asset.views["front"].reference(), 512), 0.5)
     levels = (picture.clamp(0, 1) * 255).round()
     image = Image.fromarray(levels.byte().permute(1, 2, 0).numpy())
     dino = Dino.load(name)
@@ -95,7 +94,7 @@ def test_dino_is_fed_as_its_own_processor_feeds_it(asset):
 
 def test_smaller_maps_keep_the_light_and_the_coverage(asset):
     full, half = (read_maps(asset, ["front", "top"], side) for side in (32, 16))
-    assert torch.equal(full.albedo[1], pictures.channels_first(asset.views["top"].albedo))
+    assert torch.equal(full.albedo[1], preprocessing.channels_first(asset.views["top"].albedo))
     light = [
         (srgb_to_linear(maps.emission.numpy()) * maps.coverage.numpy()).mean()
         for maps in (full, half)
@@ -109,7 +108,7 @@ def test_smaller_maps_keep_the_light_and_the_coverage(asset):
 def test_rotary_scores_depend_on_the_offset_alone(shift):
     heads = torch.randn(2, 32, generator=torch.Generator().manual_seed(0))
     voxels = torch.tensor([[3, 40, 7], [20, 2, 9]])
-    turned = [rotate(heads, rotary_turns(at, 32)) for at in (voxels, voxels + torch.tensor(shift))]
+    turned = [rotate(heads, rope_angles(at, 32)) for at in (voxels, voxels + torch.tensor(shift))]
     here, there = (float(pair[0] @ pair[1]) for pair in turned)
     assert here == pytest.approx(there, abs=1e-3)
     assert here != pytest.approx(float(heads[0] @ heads[1]), abs=0.1)

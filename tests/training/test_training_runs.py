@@ -18,12 +18,11 @@ from support.training_tools import BRIEF, assert_same_weights, curve, geometry_o
 import glowkit
 from glowkit import GlowkitError
 from glowkit.models.checkpoints import read_config
-from glowkit.models.painter import Painter
-from glowkit.training import latents
-from glowkit.training.emission_task import EmissionTask
-from glowkit.training.losses import soft_glow
+from glowkit.models.emissiongen.predictor import EmissionGen
+from glowkit.training.emissiongen import targets
+from glowkit.training.emissiongen.unet_task import EmissionTask, soft_glow
+from glowkit.training.resume import saved_step
 from glowkit.training.settings import Loss
-from glowkit.training.state import saved_step
 
 
 def test_the_command_trains_and_reports(tiny_checkpoint):
@@ -119,12 +118,12 @@ def test_a_longer_run_goes_on_and_encodes_no_map_again(
     sample_dataset, brief_run, tmp_path, monkeypatch
 ):
     out = shutil.copytree(brief_run, tmp_path / "copy")
-    monkeypatch.delattr(latents, "read_maps")
+    monkeypatch.delattr(targets, "read_maps")
     train_briefly(sample_dataset, out)
     assert_same_weights(out, brief_run)
     train_briefly(sample_dataset, out, steps=5, guidance=2)
     assert list(curve(out, "emission/loss")) == [1, 2, 3, 4, 5]
-    assert Painter.from_pretrained(out).unet.config.usage.guidance == 2
+    assert EmissionGen.from_pretrained(out).unet.config.usage.guidance == 2
     with pytest.raises(GlowkitError, match="at step 5, past steps=4"):
         train_briefly(sample_dataset, out)
     assert json.loads((out / "emission-settings.json").read_text())["steps"] == 5
@@ -204,14 +203,14 @@ def test_bad_settings_get_one_line(sample_dataset, tmp_path, changes, message):
 def test_strength_is_refitted_alone(sample_dataset, brief_run, asset, tmp_path):
     out = shutil.copytree(brief_run, tmp_path / "copy")
     picture = asset.views["front"].reference()
-    before = Painter.from_pretrained(out).estimate_strength(picture)
+    before = EmissionGen.from_pretrained(out).estimate_strength(picture)
     for folder, preset in ((out, None), (tmp_path / "new", "tiny")):
         glowkit.train("strength", sample_dataset, folder, preset, {"steps": 3}, progress=False)
         assert read_config(folder / "strength.safetensors")["dino_resolution"] == 28
-    refitted = Painter.from_pretrained(out).estimate_strength(picture)
+    refitted = EmissionGen.from_pretrained(out).estimate_strength(picture)
     assert refitted != before
     train_briefly(sample_dataset, out)
-    assert Painter.from_pretrained(out).estimate_strength(picture) == refitted
+    assert EmissionGen.from_pretrained(out).estimate_strength(picture) == refitted
     unets = (load_file(folder / "unet.safetensors") for folder in (out, brief_run))
     torch.testing.assert_close(*unets, atol=0, rtol=0)
 
@@ -224,11 +223,11 @@ def test_a_step_runs_with_the_real_vae_and_dino(sample_dataset, asset, tmp_path)
     train_briefly(one, tmp_path, **changes, dino="facebook/dinov2-small", autoencoder=vae)
     assert 0 < curve(tmp_path, "emission/dice")[1] <= 1
 
-    painter = Painter.from_pretrained(tmp_path)
-    assert (painter.unet.config.latent_channels, painter.dino.width) == (4, 384)
-    painted = painter.paint(*geometry_of(asset, 1), asset.views["front"].reference())
+    model = EmissionGen.from_pretrained(tmp_path)
+    assert (model.unet.config.latent_channels, model.dino.width) == (4, 384)
+    painted = model.generate(*geometry_of(asset, 1), asset.views["front"].reference())
     assert painted["emission"].shape == (1, 32, 32, 3)
     with torch.no_grad():
-        black = painter.autoencoder.decode(painter.autoencoder.encode(torch.zeros(1, 3, 32, 32)))
+        black = model.autoencoder.decode(model.autoencoder.encode(torch.zeros(1, 3, 32, 32)))
     glow = soft_glow(black.amax(dim=1), Loss().dice_steepness)
     assert glow.mean() < 0.02 and glow.max() < 0.5

@@ -16,7 +16,7 @@ from glowkit.inference.prepared_mesh import PreparedMesh
 from glowkit.inference.settings import MaterialSettings, VotingSettings
 
 if TYPE_CHECKING:
-    from glowkit.models.segmenter import Segmenter
+    from glowkit.models.segmenter.predictor import Segmenter
 
 # Of a view's votes: the finest that the paper's network predicts. Its picture is three times that.
 MOST_VIEW_SIDE = 256
@@ -31,7 +31,7 @@ class MaterialPipeline:
     @classmethod
     def from_pretrained(cls, checkpoint: str | Path, *, device: str | None = None) -> Self:
         # torch takes seconds to import, and a bad input should be refused before that.
-        from glowkit.models.segmenter import Segmenter
+        from glowkit.models.segmenter.predictor import Segmenter
 
         return cls(Segmenter.from_pretrained(checkpoint, device))
 

@@ -25,7 +25,7 @@ from glowkit.inference.texturing.views import bake_glow_maps, choose_cameras, vi
 from glowkit.rendering.rasteriser import Raster
 
 if TYPE_CHECKING:
-    from glowkit.models.painter import Painter
+    from glowkit.models.emissiongen.predictor import EmissionGen
 
 
 class TexturePipeline:
@@ -33,11 +33,11 @@ class TexturePipeline:
 
     def __init__(
         self,
-        painter: "Painter",
-        paint: "Painter | None" = None,
+        model: "EmissionGen",
+        paint: "EmissionGen | None" = None,
         materials: MaterialPipeline | None = None,
     ) -> None:
-        self._painter, self._paint, self._materials = painter, paint, materials
+        self._model, self._paint, self._materials = model, paint, materials
 
     @classmethod
     def from_pretrained(
@@ -54,12 +54,12 @@ class TexturePipeline:
         if paint and materials:
             raise GlowkitError("paint and materials both give metallic and roughness: choose one")
         # torch takes seconds to import, and a bad input should be refused before that.
-        from glowkit.models.painter import Painter
+        from glowkit.models.emissiongen.predictor import EmissionGen
 
-        painter = Painter.from_pretrained(checkpoint, device=device)
+        model = EmissionGen.from_pretrained(checkpoint, device=device)
         return cls(
-            painter,
-            Painter.from_paint(paint, device=device) if paint else None,
+            model,
+            EmissionGen.from_paint(paint, device=device) if paint else None,
             MaterialPipeline.from_pretrained(materials, device=device) if materials else None,
         )
 
@@ -82,21 +82,21 @@ class TexturePipeline:
         if self._materials:
             self._materials.check(settings.materials)
         if settings.compile:
-            for painter in filter(None, (self._painter, self._paint)):
-                painter.compile()
+            for model in filter(None, (self._model, self._paint)):
+                model.compile()
         strength = settings.strength
         if strength is None:
-            strength = self._painter.estimate_strength(picture)
+            strength = self._model.estimate_strength(picture)
         prepared = PreparedMesh.prepare(mesh, settings) if isinstance(mesh, Scene) else mesh
         cameras = choose_cameras(prepared.rasteriser, settings.max_views)
 
         sampling = settings.model_dump(include={"steps", "guidance"}) | {"seed": seed}
-        rasters, views = _paint(self._painter, prepared, cameras, picture, sampling)
+        rasters, views = _generate(self._model, prepared, cameras, picture, sampling)
         painted = zip(rasters, views["albedo"], views["emission"], strict=True)
         albedo, emission = bake_glow_maps(prepared, painted, settings.haze)
         metallic_roughness = None
         if self._paint:
-            rasters, views = _paint(self._paint, prepared, cameras, picture, {"seed": seed})
+            rasters, views = _generate(self._paint, prepared, cameras, picture, {"seed": seed})
             baker = prepared.baker(channels=2)
             for raster, view in zip(rasters, views["metallic_roughness"], strict=True):
                 baker.add(raster, view, view_weight(raster.camera))
@@ -149,19 +149,19 @@ def _checked(picture: Floats) -> Floats:
     return picture.astype(np.float32)
 
 
-def _paint(
-    painter: "Painter",
+def _generate(
+    model: "EmissionGen",
     prepared: PreparedMesh,
     cameras: list[Camera],
     picture: Floats,
     sampling: dict,
 ) -> tuple[list[Raster], dict[str, Floats]]:
-    rasters = [prepared.rasteriser.view(camera, painter.resolution) for camera in cameras]
+    rasters = [prepared.rasteriser.view(camera, model.resolution) for camera in cameras]
     normal, position, mask = (
         np.stack([getattr(raster, name) for raster in rasters])
         for name in ("normal", "position", "mask")
     )
-    return rasters, painter.paint(normal, position, mask, picture, **sampling)
+    return rasters, model.generate(normal, position, mask, picture, **sampling)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""The material segmenter: gives each pixel of a picture a material class."""

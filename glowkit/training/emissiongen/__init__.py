@@ -1,0 +1,1 @@
+"""Trains EmissionGen: its autoencoder, its UNet and its strength estimator."""

@@ -1,0 +1,157 @@
+"""Fits the material segmenter, by cross-entropy."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.optimize import minimize_scalar
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+from torchvision.utils import make_grid
+
+from glowkit.core import files
+from glowkit.core.arrays import Floats
+from glowkit.imaging.scores import class_ious
+from glowkit.manifests.labels import BACKGROUND, IGNORE, label_colours, label_confusion
+from glowkit.models.checkpoints import save_tensors
+from glowkit.models.config import SEGMENTER_FILE, SegmenterConfig
+from glowkit.models.preprocessing import channels_first, channels_last
+from glowkit.models.segmenter.network import (
+    SAM_FOLDER,
+    SegmenterHead,
+    SegmenterNetwork,
+    load_sam,
+    resized_sam,
+    save_sam,
+    untrained_sam,
+)
+from glowkit.models.segmenter.predictor import Segmenter
+from glowkit.training.data import Example
+from glowkit.training.loop import Task, Validation
+from glowkit.training.segmenter.labelled_pictures import BalancedExamples, LabelledPictures, squared
+from glowkit.training.settings import SegmenterSettings
+
+_SHOWN_PICTURES = 12
+
+
+class SegmenterTask(Task):
+    name = "materials"
+    file_name = SEGMENTER_FILE
+
+    def __init__(
+        self, pictures: LabelledPictures, settings: SegmenterSettings, resumed: Path | None = None
+    ) -> None:
+        """`resumed` is the checkpoint that a stopped run left."""
+        has_sam = resumed and (resumed / SAM_FOLDER).exists()
+        source = str(resumed) if has_sam else settings.start_from
+        self.network = _starting_network(source, pictures, settings).train()
+        self.examples = BalancedExamples(pictures, settings)
+        self._pictures = pictures
+
+    def losses(self, network: nn.Module, batch: Example) -> dict[str, Tensor]:
+        labels = batch["labels"].long()
+        logits = network(batch["picture"], labels.shape[-1])
+        # Over all pixels, as in the paper, so it is defined where every one is ignored.
+        return {"loss": cross_entropy(logits, labels, ignore_index=IGNORE, reduction="none").mean()}
+
+    def validate(self) -> Validation:
+        table, side = self._pictures.labels, self.network.config.resolution
+        items, colours = self._pictures.validation, label_colours()
+        confusion, columns = np.zeros((len(table.classes),) * 2), []
+        for index, item in enumerate(items):
+            picture, labels = squared(*self._pictures.read(item), side)
+            logits = self.network(picture[None].to(self.network.sam.device), side)[0]
+            true, found = labels.numpy(), logits[1:].argmax(dim=0).cpu().numpy() + 1
+            confusion += label_confusion(true, found, table)
+            if index % -(-len(items) // _SHOWN_PICTURES) == 0:
+                shown = channels_first(colours[np.stack([true, found * (true != BACKGROUND)])])
+                columns.append(torch.cat([picture[None], shown]))
+        scores = {}
+        if confusion.any():
+            shares = confusion / confusion.sum()
+            errors = np.abs(table.values[:, None] - table.values).transpose(2, 0, 1)
+            scores = {
+                "miou": np.nanmean(class_ious(confusion)),
+                "accuracy": shares.trace(),
+                "metallic_error": (shares * errors[0]).sum(),
+                "roughness_error": (shares * errors[1]).sum(),
+            }
+        grid = make_grid(torch.stack(columns, dim=1).flatten(0, 1), nrow=len(columns))
+        return Validation(self._pictures.validation_name, scores, grid)
+
+    def shard_units(self) -> list[nn.Module]:
+        return list(self.network.sam.vision_encoder.layers)
+
+    def write(self, folder: Path, weights: dict[str, Tensor], config: dict[str, Any]) -> None:
+        def under(prefix: str) -> dict[str, Tensor]:
+            return {k.removeprefix(prefix): v for k, v in weights.items() if k.startswith(prefix)}
+
+        save_sam(self.network.sam, under("sam."), folder)
+        save_tensors(folder / self.file_name, under("head."), config)
+
+
+def _starting_network(
+    source: str | None, pictures: LabelledPictures, settings: SegmenterSettings
+) -> SegmenterNetwork:
+    earlier = None
+    if source and (files.expanded(source) / SEGMENTER_FILE).exists():
+        earlier = Segmenter.from_pretrained(source, "cpu").network
+    torch.manual_seed(settings.seed)
+    sam = earlier.sam if earlier else load_sam(source) if source else untrained_sam()
+    sam = resized_sam(sam, settings.resolution, settings.blocks)
+    sam.requires_grad_(not settings.freeze_sam)
+    sam.vision_encoder.neck.requires_grad_(False)  # It feeds only SAM's own decoder.
+    if settings.gradient_checkpointing and not settings.freeze_sam:
+        sam.activation_checkpointing_enable({"use_reentrant": False})
+    shape = earlier.config if earlier else settings
+    config = SegmenterConfig(
+        resolution=settings.resolution,
+        width=shape.width,
+        colour_path=shape.colour_path,
+        sam_width=sam.config.hidden_size,
+        labels=pictures.labels,
+    )
+    head = SegmenterHead(config)
+    if earlier:
+        if earlier.config.labels != config.labels:
+            earlier.head.upernet.classifier = head.upernet.classifier
+            earlier.head.colour_path = head.colour_path
+        head.load_state_dict(earlier.head.state_dict())
+    return SegmenterNetwork(sam, head)
+
+
+_PIXELS_PER_PICTURE = 500
+_MOST_SIDE = 256
+
+
+def calibrate(folder: Path, pictures: LabelledPictures, device: str) -> None:
+    """Rewrites the head's config in the checkpoint `folder`."""
+    segmenter = Segmenter.from_pretrained(folder, device)
+    side, random = min(segmenter.resolution, _MOST_SIDE), np.random.default_rng(0)
+    prior = (pictures.counts / pictures.counts.sum(axis=1, keepdims=True).clip(1)).sum(axis=0)
+    prior /= prior.sum()
+    by_network, by_prior = [], []
+    for item in pictures.validation:
+        picture, labels = pictures.read(item)
+        true = squared(picture, labels, side)[1].numpy()
+        known = np.flatnonzero((true != BACKGROUND) & (true != IGNORE))
+        if len(known):
+            shown = channels_last(squared(picture, labels, segmenter.resolution)[0])
+            pixels = random.choice(known, _PIXELS_PER_PICTURE)
+            classes = true.ravel()[pixels] - 1
+            by_network.append(segmenter.votes(shown, side).reshape(side**2, -1)[pixels, classes])
+            by_prior.append(prior[classes])
+    trust = best_trust(np.concatenate(by_network), np.concatenate(by_prior))
+    head = segmenter.network.head.cpu()
+    config = head.config.model_dump(mode="json") | {"trust": trust, "prior": prior.tolist()}
+    save_tensors(folder / SEGMENTER_FILE, head.state_dict(), config)
+
+
+def best_trust(by_network: Floats, by_prior: Floats) -> float:
+    """Of the probabilities that each gives to the true classes of some pixels."""
+
+    def surprise(trust: float) -> float:
+        return -float(np.log(trust * by_network + (1 - trust) * by_prior + 1e-9).mean())
+
+    return float(minimize_scalar(surprise, bounds=(0, 1), method="bounded").x)
