@@ -1,25 +1,48 @@
 """Open a GLB, glTF, OBJ, PLY or STL file as a scene, without Blender."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from glowkit.assets.asset_file import GLTF_SUFFIXES, AssetFile
-from glowkit.assets.gltf.accessors import decoded_bytes
-from glowkit.assets.gltf.document import GltfDocument, Json, append, malformed_is_unreadable
+from glowkit.assets.clear_faces import (
+    CLEAR_ALPHA,
+    highest_in_cells,
+    sees_only_clear_cells,
+)
+from glowkit.assets.gltf.document import (
+    TRIANGLES,
+    GltfDocument,
+    Json,
+    append,
+    extension,
+    malformed_is_unreadable,
+)
+from glowkit.assets.gltf.reader import decoded_bytes, read_tree
+from glowkit.assets.gltf.sampler import (
+    REPEAT,
+    Texture,
+    emission_factor,
+    least_alpha,
+    metallic_surface,
+    uv_set,
+)
 from glowkit.assets.gltf.scene import Scene
-from glowkit.assets.gltf.summary import TRIANGLES, summarise_gltf
-from glowkit.assets.gltf.tree import read_tree
-from glowkit.assets.obj import obj_objects
-from glowkit.assets.obj_staging import read_obj
+from glowkit.assets.mtl import add_side_materials
+from glowkit.assets.mtl import texture_files as texture_files
+from glowkit.assets.obj import obj_objects, read_obj
 from glowkit.assets.ply import Ply
-from glowkit.assets.side_materials import add_side_materials
 from glowkit.assets.stl import stl_solids, stl_triangle_count
+from glowkit.assets.summary import summarise_gltf
+from glowkit.core.arrays import Flags, Floats
 from glowkit.core.errors import AssetError, GlowkitError
 from glowkit.core.limits import MeshLimits
+from glowkit.geometry.cameras import Y_UP_TO_Z_UP
 from glowkit.geometry.normalisation import has_area
+from glowkit.geometry.surface import Surface
 
 # Beyond this many times its own size from the origin, a mesh loses detail in float32.
 FAR_OFFSET_RATIO = 100
@@ -127,3 +150,62 @@ _READERS = dict.fromkeys(GLTF_SUFFIXES, _read_gltf) | {
     ".stl": _read_stl,
 }
 MESH_SUFFIXES = frozenset(_READERS)
+
+
+def frame_scene(scene: Scene, whole_scene: bool = False, up: str = "y") -> Surface:
+    @cache
+    def texture(index: int) -> Texture:
+        return Texture.read(scene.tree, index)
+
+    @cache
+    def alpha_cells(index: int) -> Floats:
+        return highest_in_cells(texture(index).texels[..., 3]) / 255
+
+    @cache
+    def brightest(index: int) -> Floats:
+        return texture(index).texels.max(axis=0).max(axis=0)[:3]
+
+    clear, glows = np.zeros((2, len(scene.mesh.faces)), bool)
+    for primitive, own in zip(
+        scene.primitives, scene.by_primitive(np.arange(len(clear))), strict=True
+    ):
+        material = scene.material_of(primitive)
+        # Texturing replaces the materials, so it takes meshes whose textures cannot be read.
+        with suppress(AssetError, GlowkitError), malformed_is_unreadable():
+            clear[own] = _clear_faces(primitive, material, texture, alpha_cells)
+        with suppress(AssetError, GlowkitError), malformed_is_unreadable():
+            glows[own] = _glows(material, brightest)
+    mesh = scene.mesh if up == "y" else scene.mesh.transformed(Y_UP_TO_Z_UP.T)
+    return Surface.frame(mesh, whole_scene, clear, glows)
+
+
+def _clear_faces(
+    primitive: Json,
+    material: Json,
+    texture: Callable[[int], Texture],
+    alpha_cells: Callable[[int], Floats],
+) -> Flags | bool:
+    if not (least := least_alpha(material)):
+        return False
+    surface = metallic_surface(material)
+    factor, use = surface.get("baseColorFactor", [1] * 4)[3], surface.get("baseColorTexture")
+    if factor * (alpha_cells(use["index"]).max() if use else 1) < least:
+        return True
+    # Curation looks face by face only at a texture that is read plainly from the first UV set.
+    if not use or uv_set(use) or extension(use, "KHR_texture_transform"):
+        return False
+    if factor * CLEAR_ALPHA >= least or "TEXCOORD_0" not in primitive["attributes"]:
+        return False
+    uv = np.nan_to_num(primitive["attributes"]["TEXCOORD_0"], posinf=0, neginf=0)
+    corner_uv, colours = uv[primitive["indices"].reshape(-1, 3)], texture(use["index"])
+    height, width = colours.texels.shape[:2]
+    in_first_tile = ((corner_uv >= 0) & (corner_uv <= 1)).all(axis=(1, 2))
+    clear = sees_only_clear_cells(corner_uv, alpha_cells(use["index"]), (width, height))
+    return clear & (in_first_tile | (colours.wraps == (REPEAT, REPEAT)))
+
+
+def _glows(material: Json, brightest: Callable[[int], Floats]) -> bool:
+    emitted = emission_factor(material)
+    if emitted.any() and (use := material.get("emissiveTexture")):
+        emitted = emitted * brightest(use["index"])
+    return bool(emitted.max() > 0)

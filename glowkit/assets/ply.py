@@ -12,8 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from glowkit.assets.gltf.document import Json
-from glowkit.assets.gltf.tree import compacted
+from glowkit.assets.gltf.document import Json, compacted
 from glowkit.core.errors import AssetError
 from glowkit.geometry.mesh import distinct_rows, triangulate
 from glowkit.imaging.colour import srgb_to_linear

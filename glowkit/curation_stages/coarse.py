@@ -7,8 +7,7 @@ from pydantic import BaseModel, Field, NonNegativeInt
 
 from glowkit.assets.asset_file import GLTF_SUFFIXES, SUFFIXES, AssetFile
 from glowkit.assets.gltf.document import GltfDocument, find_uri, malformed_is_unreadable
-from glowkit.assets.gltf.summary import credit_gltf, summarise_gltf
-from glowkit.assets.summary import STORED_SUMMARY, AssetSummary, Credit
+from glowkit.assets.summary import STORED_SUMMARY, AssetSummary, Credit, credit_gltf, summarise_gltf
 from glowkit.core.errors import AssetError
 from glowkit.core.limits import Limits
 from glowkit.core.settings import Settings

@@ -11,11 +11,9 @@ import pandas as pd
 from scipy.ndimage import maximum_filter
 from tqdm import tqdm
 
-from glowkit.assets.gltf.framing import frame_scene
-from glowkit.assets.gltf.material_values import emissive_strength, highest_emission_factor
-from glowkit.assets.gltf.sampler import MaterialSampler
+from glowkit.assets.gltf.sampler import MaterialSampler, emissive_strength, highest_emission_factor
 from glowkit.assets.gltf.scene import Scene
-from glowkit.assets.load import load_scene, reading_materials
+from glowkit.assets.load import frame_scene, load_scene, reading_materials
 from glowkit.core.arrays import Flags, Floats
 from glowkit.core.errors import GlowkitError
 from glowkit.core.threads import in_chunks

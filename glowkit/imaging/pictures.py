@@ -79,10 +79,10 @@ def encode_jpeg(image: Image.Image) -> bytes:
 
 
 def encode_png(values: Floats) -> bytes:
-    return encode_levels(np.asarray(to_image(values)))
+    return encode_png_levels(np.asarray(to_image(values)))
 
 
-def encode_levels(texels: Integers) -> bytes:
+def encode_png_levels(texels: Integers) -> bytes:
     """A PNG of (height, width, 3 or 4) uint8."""
     stream = io.BytesIO()
     # Higher levels take several times as long to save a few percent.

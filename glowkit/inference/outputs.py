@@ -6,8 +6,8 @@ from pathlib import Path
 
 from glowkit.assets.asset_file import AssetFile
 from glowkit.assets.gltf.document import GltfDocument, malformed_is_unreadable
-from glowkit.assets.gltf.tree import read_tree
-from glowkit.assets.side_materials import texture_files
+from glowkit.assets.gltf.reader import read_tree
+from glowkit.assets.load import texture_files
 from glowkit.core import files
 from glowkit.core.errors import AssetError, GlowkitError
 

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from glowkit.assets.gltf.framing import frame_scene
 from glowkit.assets.gltf.scene import Scene
+from glowkit.assets.load import frame_scene
 from glowkit.core.arrays import Floats
 from glowkit.geometry.mesh import Mesh, triangle_areas
 from glowkit.geometry.surface import ClearHits, Surface, interpolate

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from glowkit.assets.gltf.document import Json, append
-from glowkit.assets.gltf.storage import Storage
+from glowkit.assets.gltf.writer import Storage
 from glowkit.samples.baking import Asset, Primitive
 
 

@@ -5,9 +5,8 @@ import pytest
 from support.gltf_builder import Gltf, png, quad
 from support.texturing_tools import texels_of
 
-from glowkit.assets.gltf.material_values import SPECULAR_GLOSSINESS
-from glowkit.assets.gltf.sampler import MaterialSampler
-from glowkit.assets.gltf.specular import colour_and_metallic, convert_specular_materials
+from glowkit.assets.gltf.editing import colour_and_metallic, convert_specular_materials
+from glowkit.assets.gltf.sampler import SPECULAR_GLOSSINESS, MaterialSampler
 from glowkit.assets.load import load_scene
 from glowkit.core.errors import GlowkitError
 from glowkit.imaging.colour import linear_to_srgb

@@ -4,9 +4,8 @@ from support.blender_bench import Bench
 from support.gltf_builder import BODY, TEXTURES, Gltf, emissive_strength, lantern, quad
 from support.texturing_tools import plainly_textured, prepared
 
-from glowkit.assets.gltf.framing import frame_scene
 from glowkit.assets.gltf.sampler import MaterialSampler
-from glowkit.assets.load import load_scene
+from glowkit.assets.load import frame_scene, load_scene
 from glowkit.core.limits import Limits
 from glowkit.geometry.cameras import VIEWS, decode_positions
 from glowkit.imaging.scores import psnr

@@ -8,7 +8,7 @@ from PIL import Image
 
 from glowkit.assets.asset_file import AssetFile
 from glowkit.assets.gltf.document import GltfDocument
-from glowkit.assets.gltf.tree import read_tree
+from glowkit.assets.gltf.reader import read_tree
 from glowkit.assets.load import load_scene
 from glowkit.geometry.mesh import Mesh
 from glowkit.geometry.surface import Surface

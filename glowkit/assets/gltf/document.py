@@ -9,6 +9,9 @@ from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import unquote
 
+import numpy as np
+from numpy.typing import NDArray
+
 from glowkit.assets.asset_file import AssetFile
 from glowkit.core.errors import AssetError
 
@@ -17,6 +20,9 @@ Json = dict[str, Any]
 GLB_MAGIC = b"glTF"
 GLB_HEADER = struct.Struct("<4sII")  # magic, version, file length
 CHUNK_HEADER = struct.Struct("<I4s")  # length, type
+TRIANGLES, TRIANGLE_STRIP, TRIANGLE_FAN = 4, 5, 6
+COMPONENT_TYPES = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
+WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
 
 
 @contextmanager
@@ -124,3 +130,57 @@ def _read_json_chunk(file: BinaryIO, start: bytes, file_size: int) -> bytes:
     if chunk_type != b"JSON":
         raise AssetError("unreadable", "the GLB does not start with a JSON chunk")
     return file.read(chunk_length)
+
+
+def objects_in(value: Any) -> Iterator[Json]:
+    """Every JSON object, parents first, apart from applications' own `extras`."""
+    if isinstance(value, dict):
+        yield value
+        value = [item for key, item in value.items() if key != "extras"]
+    if isinstance(value, list):
+        for item in value:
+            if isinstance(item, dict | list):
+                yield from objects_in(item)
+
+
+def copied(value: Any) -> Any:
+    """Shares the arrays and images. Unlike `deepcopy`, it separates an object used twice."""
+    if isinstance(value, dict):
+        return {key: copied(item) for key, item in value.items()}
+    return [copied(item) for item in value] if isinstance(value, list) else value
+
+
+def with_vertices(primitive: Json, vertices: NDArray, indices: NDArray) -> Json:
+    """A copy made of these of its vertices, each with its skin weights and morph offsets."""
+
+    def chosen(attributes: Json) -> Json:
+        return {name: values[vertices] for name, values in attributes.items()}
+
+    return primitive | {
+        "attributes": chosen(primitive["attributes"]),
+        "targets": [chosen(target) for target in primitive.get("targets", [])],
+        "indices": indices.ravel(),
+    }
+
+
+def compacted(primitive: Json) -> Json:
+    """With only the vertices that it draws."""
+    indices = primitive["indices"]
+    if len(indices) and not 0 <= indices.min() <= indices.max() < _vertex_count(primitive):
+        raise AssetError("unreadable", "a face names a vertex that does not exist")
+    return with_vertices(primitive, *np.unique(indices, return_inverse=True))
+
+
+def _vertex_count(primitive: Json) -> int:
+    return min(map(len, primitive["attributes"].values()))
+
+
+def texture_slots(materials: list[Json]) -> list[tuple[Json, str]]:
+    """Each object that names a texture, with the key that does."""
+    return [
+        (item, key) for item in objects_in(materials) for key in item if key.endswith("Texture")
+    ]
+
+
+def is_unlit(material: Json) -> bool:
+    return "KHR_materials_unlit" in (material.get("extensions") or {})

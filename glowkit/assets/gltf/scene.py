@@ -8,10 +8,16 @@ from typing import Self
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from glowkit.assets.gltf.document import GltfDocument, Json, append, extension
-from glowkit.assets.gltf.pruning import texture_slots
-from glowkit.assets.gltf.summary import TRIANGLES
-from glowkit.assets.gltf.tree import copied, with_vertices
+from glowkit.assets.gltf.document import (
+    TRIANGLES,
+    GltfDocument,
+    Json,
+    append,
+    copied,
+    extension,
+    texture_slots,
+    with_vertices,
+)
 from glowkit.core.arrays import Floats
 from glowkit.core.errors import AssetError
 from glowkit.geometry.mesh import Mesh, split_by_uv

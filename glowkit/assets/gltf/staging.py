@@ -7,16 +7,21 @@ from urllib.parse import quote, unquote
 import numpy as np
 
 from glowkit.assets.asset_file import Staging
-from glowkit.assets.gltf import meshopt
-from glowkit.assets.gltf.buffers import check_required_extensions, read_buffer
 from glowkit.assets.gltf.document import (
     GltfDocument,
     Json,
     extension,
     find_uri,
+    is_unlit,
     malformed_is_unreadable,
 )
-from glowkit.assets.gltf.summary import is_unlit, material_name
+from glowkit.assets.gltf.reader import (
+    MESHOPT_EXTENSIONS,
+    check_required_extensions,
+    decode_meshopt_view,
+    read_buffer,
+)
+from glowkit.assets.summary import material_name
 from glowkit.core.arrays import Floats
 from glowkit.core.errors import AssetError
 from glowkit.geometry.normalisation import OUT_OF_REACH
@@ -122,9 +127,9 @@ def _stage_buffers(document: GltfDocument, staging: Staging) -> None:
     contents = [read_buffer(document, staging.asset, buffer) for buffer in buffers]
     decoded = bytearray()
     for view in document.items("bufferViews"):
-        for name in meshopt.EXTENSIONS:
+        for name in MESHOPT_EXTENSIONS:
             if compression := extension(view, name):
-                data = meshopt.decode_view(compression, contents[compression["buffer"]])
+                data = decode_meshopt_view(compression, contents[compression["buffer"]])
                 view.update(buffer=len(contents), byteOffset=len(decoded), byteLength=len(data))
                 decoded += data + bytes(-len(data) % 4)
     writable = [*map(bytearray, contents), decoded]

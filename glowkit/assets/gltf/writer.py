@@ -1,16 +1,77 @@
-"""Encode a glTF tree as a GLB that needs no decoder."""
+"""The binary part of a GLB as it is written. It needs only the base install."""
 
+import json
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from glowkit.assets.gltf.document import Json, malformed_is_unreadable
-from glowkit.assets.gltf.pruning import prune
-from glowkit.assets.gltf.storage import Storage
-from glowkit.assets.gltf.tree import copied, objects_in
+from glowkit.assets.gltf.document import (
+    CHUNK_HEADER,
+    COMPONENT_TYPES,
+    GLB_HEADER,
+    GLB_MAGIC,
+    WIDTHS,
+    Json,
+    append,
+    copied,
+    extension,
+    malformed_is_unreadable,
+    objects_in,
+    texture_slots,
+)
 from glowkit.core.errors import AssetError, GlowkitError
+
+_ARRAY_BUFFER, _ELEMENT_ARRAY_BUFFER = 34962, 34963
+_COMPONENT_CODES = {np.dtype(dtype): code for code, dtype in COMPONENT_TYPES.items()}
+_TYPE_NAMES = {width: name for name, width in WIDTHS.items()}
+_MIME_TYPES = {b"\x89P": "png", b"\xff\xd8": "jpeg", b"RI": "webp", b"\xabK": "ktx2"}
+
+
+class Storage:
+    """Adds views and accessors to the tree, and holds their bytes."""
+
+    def __init__(self, tree: Json) -> None:
+        self._tree = tree
+        self._binary = bytearray()
+
+    def view(self, data: bytes, **fields: int) -> int:
+        view = {"buffer": 0, "byteOffset": len(self._binary), "byteLength": len(data), **fields}
+        self._binary += data + bytes(-len(data) % 4)
+        return append(self._tree, "bufferViews", view)
+
+    def accessor(self, values: NDArray, bounds: bool = False, **view_fields: int) -> int:
+        accessor = {
+            "bufferView": self.view(values.tobytes(), **view_fields),
+            "componentType": _COMPONENT_CODES[values.dtype],
+            "count": len(values),
+            "type": _TYPE_NAMES[values.shape[1]],
+        }
+        if bounds:
+            accessor |= {"min": values.min(axis=0).tolist(), "max": values.max(axis=0).tolist()}
+        return append(self._tree, "accessors", accessor)
+
+    def attribute(self, values: NDArray, bounds: bool) -> int:
+        return self.accessor(values, bounds, target=_ARRAY_BUFFER)
+
+    def indices(self, values: NDArray) -> int:
+        column = values.astype("<u2" if values.max() < 0xFFFF else "<u4").reshape(-1, 1)
+        return self.accessor(column, target=_ELEMENT_ARRAY_BUFFER)
+
+    def image(self, data: bytes) -> Json:
+        kind = _MIME_TYPES.get(data[:2], "png")
+        return {"bufferView": self.view(data), "mimeType": f"image/{kind}"}
+
+    def glb(self, tree: Json) -> bytes:
+        tree = tree | {"buffers": [{"byteLength": len(self._binary)}]}
+        text = json.dumps(tree, separators=(",", ":"), allow_nan=False).encode()
+        text += b" " * (-len(text) % 4)
+        chunks = [CHUNK_HEADER.pack(len(text), b"JSON"), text]
+        chunks += [CHUNK_HEADER.pack(len(self._binary), b"BIN\0"), bytes(self._binary)]
+        length = GLB_HEADER.size + sum(map(len, chunks))
+        return b"".join([GLB_HEADER.pack(GLB_MAGIC, 2, length), *chunks])
 
 
 def encode_glb(tree: Json) -> bytes:
@@ -107,3 +168,56 @@ def _declare_extensions(tree: Json) -> None:
             del item["extensions"]
     tree["extensionsUsed"] = names(tree)
     tree["extensionsRequired"] = names([each for each in tree["textures"] if "source" not in each])
+
+
+def prune(tree: Json) -> None:
+    for mesh in tree.get("meshes", []):
+        mesh["primitives"] = [each for each in mesh["primitives"] if len(each["indices"])]
+    for node in tree.get("nodes", []):
+        if "mesh" in node and not tree["meshes"][node["mesh"]]["primitives"]:
+            for key in ("mesh", "skin", "weights"):
+                node.pop(key, None)
+    _keep_used(tree, "meshes", tree.get("nodes", []), "mesh")
+    primitives = (each for mesh in tree["meshes"] for each in mesh["primitives"])
+    _keep_used(tree, "materials", primitives, "material")
+    _drop_missing_textures(tree)
+    uses = (owner[slot] for owner, slot in texture_slots(tree["materials"]))
+    _keep_used(tree, "textures", uses, "index")
+    _keep_used(tree, "samplers", tree["textures"], "sampler")
+    _keep_used(tree, "images", objects_in(tree["textures"]), "source")
+    _drop_stale_animation(tree)
+
+
+def _keep_used(tree: Json, kind: str, owners: Iterable[Json], key: str) -> None:
+    users = [owner for owner in owners if key in owner]
+    numbers = {old: new for new, old in enumerate(sorted({user[key] for user in users}))}
+    tree[kind] = [tree[kind][old] for old in numbers]
+    for user in users:
+        user[key] = numbers[user[key]]
+
+
+def _drop_missing_textures(tree: Json) -> None:
+    for owner, slot in texture_slots(tree["materials"]):
+        try:
+            texture = tree["textures"][owner[slot]["index"]]
+            sources = [item["source"] for item in objects_in(texture) if "source" in item]
+            is_whole = all(tree["images"][source]["data"] for source in sources)
+        except LookupError:
+            is_whole = False
+        if not is_whole:
+            del owner[slot]
+
+
+def _drop_stale_animation(tree: Json) -> None:
+    """Pointers into the lists that were just renumbered, and channels with no keys."""
+
+    def is_stale(channel: Json, samplers: list[Json]) -> bool:
+        pointer = extension(channel["target"], "KHR_animation_pointer").get("pointer", "")
+        is_empty = not len(samplers[channel["sampler"]]["input"])
+        return is_empty or pointer.startswith(("/materials/", "/meshes/"))
+
+    for animation in tree.get("animations", []):
+        channels, samplers = animation["channels"], animation["samplers"]
+        animation["channels"] = [each for each in channels if not is_stale(each, samplers)]
+        _keep_used(animation, "samplers", animation["channels"], "sampler")
+    tree["animations"] = [each for each in tree.get("animations", []) if each["channels"]]

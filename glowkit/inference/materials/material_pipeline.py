@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from glowkit.assets.gltf.editing import convert_specular_materials
 from glowkit.assets.gltf.sampler import MaterialSampler
 from glowkit.assets.gltf.scene import Scene
-from glowkit.assets.gltf.specular import convert_specular_materials
 from glowkit.assets.load import load_scene, reading_materials
 from glowkit.core.arrays import Flags, Integers
 from glowkit.core.errors import GlowkitError

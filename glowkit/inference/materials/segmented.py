@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from glowkit.assets.gltf.document import Json
-from glowkit.assets.gltf.metallic_map import in_gltf_order, with_metallic_map
+from glowkit.assets.gltf.editing import in_gltf_order, with_metallic_map
 from glowkit.assets.gltf.sampler import MaterialSampler
 from glowkit.assets.gltf.writer import encode_glb
 from glowkit.core.arrays import Floats, Integers

@@ -8,8 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
 from glowkit.assets.gltf.document import Json
-from glowkit.assets.gltf.materials import hide_faces, set_glowing_material
-from glowkit.assets.gltf.metallic_map import in_gltf_order
+from glowkit.assets.gltf.editing import hide_faces, in_gltf_order, set_glowing_material
 from glowkit.assets.gltf.writer import encode_glb
 from glowkit.core.arrays import Floats
 from glowkit.geometry.cameras import VIEWS, Camera, decode_normals

@@ -1,25 +1,23 @@
 """Open a file of any supported format in an empty Blender session."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import quote, unquote
+from xml.etree import ElementTree
 
 import bpy
 
 from glowkit.assets.asset_file import GLTF_SUFFIXES, USD_SUFFIXES, Staging
 from glowkit.assets.gltf.staging import stage_gltf
-from glowkit.assets.obj_staging import stage_obj
+from glowkit.assets.obj import stage_obj
 from glowkit.assets.summary import Credit
 from glowkit.core.errors import AssetError
 from glowkit.core.limits import Limits
-from glowkit.rendering.blender.load.blend_libraries import linked_libraries
-from glowkit.rendering.blender.load.collada_staging import stage_collada
-from glowkit.rendering.blender.load.fbx_credit import credit_fbx
-from glowkit.rendering.blender.load.names import name_of
-from glowkit.rendering.blender.load.node_building import add_node, consumers, redirect
-from glowkit.rendering.blender.load.relinking import relink_files
-from glowkit.rendering.blender.load.shader_graph import Port
-from glowkit.rendering.blender.load.stl_check import check_stl
+from glowkit.rendering.blender.load.blend import linked_libraries, relink_files
+from glowkit.rendering.blender.load.nodes import Port, add_node, consumers, redirect
+from glowkit.rendering.blender.load.textures import name_of
 
 
 @dataclass
@@ -75,7 +73,7 @@ def _import_fbx(staging: Staging, limits: Limits) -> Imported:
 
 
 def _import_usd(staging: Staging, limits: Limits) -> Imported:
-    from glowkit.rendering.blender.load.usd_staging import stage_usd  # USD is slow to import.
+    from glowkit.rendering.blender.load.usd import stage_usd  # USD is slow to import.
 
     staged, credit = stage_usd(staging, limits)
     bpy.ops.wm.usd_import(
@@ -168,3 +166,67 @@ _IMPORTERS = {
     ".ply": _import_ply,
     ".stl": _import_stl,
 }
+
+
+CREDIT_TAGS = {"title": "title", "author": "author", "license": "copyright"}
+
+
+def stage_collada(staging: Staging) -> tuple[Path, Credit]:
+    root = _parse(staging.asset.path.read_bytes())
+    namespace, _, tag = root.tag.removeprefix("{").rpartition("}")
+    if tag != "COLLADA":
+        raise AssetError("unreadable", f"not Collada: the XML is a <{tag}>")
+    for source in root.iterfind(".//{*}image/{*}init_from"):
+        # Collada 1.5 puts the path one level deeper.
+        holder = next(source.iterfind("{*}ref"), source)
+        if written := (holder.text or "").strip():
+            holder.text = quote(str(staging.link(unquote(written).removeprefix("file://"))))
+    staged = staging.folder / "asset.dae"
+    # Blender's parser does not understand namespace prefixes.
+    ElementTree.register_namespace("", namespace)
+    ElementTree.ElementTree(root).write(staged, "utf-8", xml_declaration=True)
+    credit = {key: root.findtext(f"{{*}}asset//{{*}}{tag}") for key, tag in CREDIT_TAGS.items()}
+    return staged, Credit(**{key: text for key, text in credit.items() if text})
+
+
+def _parse(content: bytes) -> ElementTree.Element:
+    # Exporters write names in the system's code page, whatever encoding they declare.
+    for text in (content, content.decode(errors="replace")):
+        try:
+            return ElementTree.fromstring(text)
+        except (ElementTree.ParseError, LookupError, ValueError) as error:
+            cause = error
+    raise AssetError("unreadable", f"not XML, or cut off: {cause}")
+
+
+FBX_HEADER_BYTES = 2**16
+
+
+def credit_fbx(path: Path) -> Credit:
+    with path.open("rb") as file:
+        header = file.read(FBX_HEADER_BYTES).partition(b"MetaData")[2]
+    return Credit(title=_field(header, b"Title"), author=_field(header, b"Author"))
+
+
+def _field(header: bytes, name: bytes) -> str | None:
+    text = b""
+    if binary := re.search(name + rb"S(.{4})", header, re.DOTALL):
+        text = header[binary.end() :][: int.from_bytes(binary[1], "little")]
+    elif quoted := re.search(name + rb': *"(.*)"', header):
+        text = quoted[1]
+    return text.decode(errors="replace") or None
+
+
+HEADER_BYTES, TRIANGLE_BYTES = 84, 50
+
+
+def check_stl(path: Path) -> None:
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        header = file.read(HEADER_BYTES)
+        file.seek(max(size - 1024, 0))
+        is_whole_text = b"endsolid" in file.read().lower()
+    is_whole_binary = size == HEADER_BYTES + TRIANGLE_BYTES * int.from_bytes(header[80:], "little")
+    if not (is_whole_text or is_whole_binary):
+        detail = "not an STL, or cut off: it has no endsolid, and its size fits no triangle count"
+        raise AssetError("unreadable", detail)

@@ -14,12 +14,15 @@ from glowkit.core.limits import Limits
 from glowkit.geometry.cameras import Y_UP_TO_Z_UP
 from glowkit.geometry.mesh import Mesh
 from glowkit.geometry.normalisation import normalising_transform, object_faces
-from glowkit.rendering.blender.load.clear_faces import clear_faces
 from glowkit.rendering.blender.load.importers import Imported, import_file
-from glowkit.rendering.blender.load.materials import MaterialReading, read_material
+from glowkit.rendering.blender.load.materials import (
+    MaterialReading,
+    clear_faces,
+    make_lit,
+    read_material,
+)
 from glowkit.rendering.blender.load.parts import Part, freeze_scene
 from glowkit.rendering.blender.load.textures import Textures
-from glowkit.rendering.blender.load.unlit import make_lit
 
 NO_MATERIAL = "(no material)"
 

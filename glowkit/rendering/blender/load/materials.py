@@ -5,14 +5,18 @@ from dataclasses import dataclass
 import bpy
 import numpy as np
 
-from glowkit.assets.alpha_cells import LEAST_VISIBLE_ALPHA
+from glowkit.assets.clear_faces import CLEAR_ALPHA, LEAST_VISIBLE_ALPHA, sees_only_clear_cells
 from glowkit.assets.summary import SAME_IMAGE_DIFFERENCE, MaterialSummary
-from glowkit.core.arrays import Floats
-from glowkit.rendering.blender.load.shader_graph import (
+from glowkit.core.arrays import Flags, Floats
+from glowkit.rendering.blender.load.nodes import (
     Port,
+    add_node,
     bounds,
+    consumers,
+    feed,
     is_cutout,
     lookup_coordinates,
+    redirect,
     shader_outputs,
     surface_input,
 )
@@ -131,3 +135,64 @@ def _difference(emission: list[Port], base: list[Port], textures: Textures) -> f
     if not (emission and base):
         return None
     return max(min(between(glow, colour) for colour in base) for glow in emission)
+
+
+def clear_faces(material: bpy.types.Material, corner_uvs: Floats, textures: Textures) -> Flags:
+    """`corner_uvs` is (faces, 3, 2). Unless alpha plainly comes from one image, none is clear."""
+    none = np.zeros(len(corner_uvs), bool)
+    surface = surface_input(material)
+    alpha = surface and surface.origin().first_input("Alpha")
+    if not alpha or len(lookups := alpha.image_lookups()) != 1:
+        return none
+    (lookup,) = lookups
+    summary = textures.summary(lookup.node.image)
+    if (
+        summary is None
+        or lookup.input("Vector").upstream()
+        or lookup.node.image.source == "TILED"
+        or bounds(alpha, textures, CLEAR_ALPHA)[1].max() >= LEAST_VISIBLE_ALPHA
+    ):
+        return none
+    in_first_tile = ((corner_uvs >= 0) & (corner_uvs <= 1)).all(axis=(1, 2))
+    return sees_only_clear_cells(corner_uvs, summary.alpha_cells, summary.size) & (
+        in_first_tile | (lookup.node.extension == "REPEAT")
+    )
+
+
+def make_lit(material: bpy.types.Material) -> None:
+    """Unlit surfaces become diffuse: they are no light source, and would be in every layer."""
+    if not material.use_nodes or not material.node_tree:
+        material.use_nodes = True
+        for node in material.node_tree.nodes:
+            if node.type == "BSDF_PRINCIPLED":
+                feed(node.inputs["Base Color"], material.diffuse_color)
+    surface = surface_input(material)
+    if surface is None:
+        return
+    # True displacement would move the surface off the stored mesh, and volumes can emit.
+    material.displacement_method = "BUMP"
+    volume = surface.input("Volume")
+    if volume.origin().node.type != "VOLUME_ABSORPTION":
+        for link in volume.socket.links:
+            material.node_tree.links.remove(link)
+
+    for port in [surface, *(each for output in surface.upstream() for each in output.inputs())]:
+        origin = port.origin()
+        if port.socket.type != "SHADER" or not origin.socket.is_output:
+            continue
+        if origin.socket.type != "SHADER":
+            feed(port.socket, add_node(port.socket.id_data, "BsdfDiffuse", {0: port.socket}))
+        elif colour := _unlit_colour(origin):
+            targets = consumers(origin.socket)
+            redirect(targets, add_node(origin.socket.id_data, "BsdfDiffuse", {0: colour.socket}))
+
+
+def _unlit_colour(shader: Port) -> Port | None:
+    if shader.node.type == "BACKGROUND":
+        return shader.input("Color")
+    # What Blender's glTF importer leaves in a .blend file: emission that only the camera sees.
+    if shader.node.type == "MIX_SHADER" and shader.input(0).origin().socket.name == "Is Camera Ray":
+        seen = shader.input(2).origin()
+        if seen.node.type == "EMISSION" and seen.groups == shader.groups:
+            return seen.input("Color")
+    return None

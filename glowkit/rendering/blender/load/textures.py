@@ -8,12 +8,11 @@ from pathlib import Path
 import bpy
 import numpy as np
 
-from glowkit.assets.alpha_cells import highest_in_cells
 from glowkit.assets.asset_file import TILE_MARK
+from glowkit.assets.clear_faces import highest_in_cells
 from glowkit.core.arrays import Floats, Integers
 from glowkit.core.limits import Limits
 from glowkit.imaging.colour import linear_to_srgb, srgb_to_linear
-from glowkit.rendering.blender.load.names import name_of
 
 bpy.utils.expose_bundled_modules()
 import OpenImageIO  # noqa: E402
@@ -83,6 +82,13 @@ class Textures:
 
     def _enforce_size(self, width: int, height: int) -> None:
         self._limits.enforce("texture_pixels", max(width, height))
+
+
+def name_of(item: bpy.types.ID) -> str:
+    try:
+        return item.name
+    except UnicodeDecodeError as error:
+        return error.object.decode(errors="backslashreplace")
 
 
 def _is_whole_jpeg(content: bytes) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 import bpy
 from mathutils import Vector
 
-from glowkit.assets.alpha_cells import LEAST_VISIBLE_ALPHA
+from glowkit.assets.clear_faces import LEAST_VISIBLE_ALPHA
 from glowkit.core.errors import GlowkitError
 from glowkit.geometry.cameras import Y_UP_TO_Z_UP
 from glowkit.geometry.lights import Environment, Lamp, LightName, Lights
@@ -16,10 +16,14 @@ from glowkit.rendering.blender.load.materials import (
     brightest_emission,
     emission_inputs,
 )
-from glowkit.rendering.blender.load.node_building import Socket, add_node, consumers, feed, redirect
-from glowkit.rendering.blender.load.shader_graph import (
+from glowkit.rendering.blender.load.nodes import (
     Port,
+    Socket,
+    add_node,
+    consumers,
+    feed,
     is_cutout,
+    redirect,
     shader_outputs,
     surface_input,
 )

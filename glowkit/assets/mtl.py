@@ -1,7 +1,9 @@
-"""The materials that an OBJ or PLY keeps in other files, as glTF's."""
+"""The materials of an OBJ's MTL files, and which of them a name in the OBJ means."""
 
 import os
 import re
+import unicodedata
+from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
@@ -10,19 +12,84 @@ from PIL import Image
 
 from glowkit.assets.asset_file import GLTF_SUFFIXES, AssetFile
 from glowkit.assets.gltf.document import GltfDocument, Json, append, find_uri
-from glowkit.assets.gltf.materials import PLAIN_SURFACE
+from glowkit.assets.gltf.editing import PLAIN_SURFACE
 from glowkit.assets.gltf.sampler import Texture
-from glowkit.assets.mtl_library import Definition, find_definitions, names_a_material
-from glowkit.assets.obj_staging import (
+from glowkit.assets.obj import (
+    NO_BREAK_SPACE,
     TEXTURE_STATEMENT,
     chosen_channel,
     find_libraries,
     library_names,
+    material_name,
     read_text,
 )
 from glowkit.core.errors import AssetError
 from glowkit.imaging.colour import srgb_to_linear
-from glowkit.imaging.pictures import as_gltf_image, encode_levels, resized
+from glowkit.imaging.pictures import as_gltf_image, encode_png_levels, resized
+
+_NEW_MATERIAL = re.compile(rb"^[ \t]*newmtl\b(.*)$", re.MULTILINE | re.IGNORECASE)
+_ODD_SPACE_AFTER_KEYWORD = re.compile(rb"^([ \t]*\w+)" + NO_BREAK_SPACE, re.MULTILINE)
+_NUMBER = re.compile(rb"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+# What exporters write for faces that have no material.
+_NO_MATERIAL = {"", "none", "(null)", "default"}
+
+
+@dataclass(frozen=True)
+class Definition:
+    library: Path
+    text: bytes
+
+    def numbers(self, keyword: bytes, default: float) -> list[float]:
+        """The three of a statement such as `Kd`, where one may stand for all."""
+        statement = rb"^[ \t]*%b[ \t]+(?:-halo)?([^#\n]*)" % keyword
+        line = re.search(statement, self.text, re.MULTILINE | re.IGNORECASE)
+        if not line or not (words := line[1].replace(NO_BREAK_SPACE, b" ").split()):
+            return [default] * 3
+        # A comma that ends a word separates it; one within is a locale's decimal mark.
+        words = [word.rstrip(b",").replace(b",", b".") for word in words[:3]]
+        if len(words) == 2 or not all(map(_NUMBER.fullmatch, words)):
+            shown = line[0].strip().decode(errors="replace")
+            raise AssetError(
+                "unreadable", f"'{shown}' in {self.library.name} must give one number or three"
+            )
+        return (list(map(float, words)) * 3)[:3]
+
+
+def find_definitions(names: list[str], libraries: list[Path]) -> list[Definition | None]:
+    """One for each name that the OBJ uses, or None where that stands for no material."""
+    defined = {}
+    for library in libraries:
+        content = _ODD_SPACE_AFTER_KEYWORD.sub(rb"\1 ", read_text(library))
+        _, *pieces = _NEW_MATERIAL.split(content)
+        for name, text in zip(pieces[::2], pieces[1::2], strict=True):
+            defined[material_name(name)] = Definition(library, text)
+
+    def find(name: str) -> Definition | None:
+        alike = [each for each in defined if _loosely(each) == _loosely(name)]
+        if name in defined or len(alike) == 1:
+            return defined.get(name) or defined[alike[0]]
+        is_unnamed = name.lower() in _NO_MATERIAL
+        # The only material is meant, if the OBJ has no use for another.
+        if len(defined) == 1 and (not name or len(names) == 1):
+            return next(iter(defined.values()))
+        if is_unnamed and (len(names) > 1 or not defined):
+            return None
+        files = " or ".join(each.name for each in libraries)
+        if is_unnamed:
+            raise AssetError("unreadable", f"it uses none of the materials of {files}")
+        raise AssetError("unreadable", f"its material '{name}' has no newmtl line in {files}")
+
+    return [find(name) for name in names]
+
+
+def names_a_material(names: list[str]) -> bool:
+    return any(name.lower() not in _NO_MATERIAL for name in names)
+
+
+def _loosely(name: str) -> str:
+    """Exporters quote a name, or replace its spaces, in one file and not in the other."""
+    return unicodedata.normalize("NFC", name).strip('"').casefold().replace(" ", "_")
+
 
 # Artists overdrive a colour a little. Beyond this, it was written from 0 to 255.
 _BRIGHTEST_KD = 10
@@ -125,7 +192,7 @@ class _Textures:
         )
         size = max(texels.shape[1], mask.shape[1]), max(len(texels), len(mask))
         merged = np.dstack([resized(texels, size)[..., :3], resized(levels, size)])
-        return self._add("base_color", encode_levels(merged)), mode
+        return self._add("base_color", encode_png_levels(merged)), mode
 
     def _add(self, name: str, data: bytes) -> int:
         source = append(self._tree, "images", {"name": name, "data": data})
