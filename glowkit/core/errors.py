@@ -18,6 +18,10 @@ class GlowkitError(Exception):
     """Stops the command. The message is one line that tells the user what to change."""
 
 
+class SettingsError(GlowkitError, ValueError):
+    """A setting has an unknown key or a bad value."""
+
+
 class AssetError(Exception):
     """No verdict could be reached on one asset; it becomes a `failed` row."""
 

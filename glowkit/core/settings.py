@@ -1,49 +1,82 @@
-"""Typed settings, read from a YAML file and KEY=VALUE overrides."""
+"""Typed settings, given as an object, a dict, a YAML file or KEY=VALUE overrides."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from ruamel.yaml import YAML, YAMLError
 
-from glowkit.core.errors import GlowkitError
+from glowkit.core.errors import GlowkitError, SettingsError
 
 
 class Settings(BaseModel):
-    """Base of every group of settings: immutable, and a misspelt key is an error."""
+    """The base of every group of settings. A group is immutable and refuses unknown keys."""
 
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
     )
 
+    def __init__(self, /, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            raise _explained(error, type(self)) from None
+
+    # Without this mark pydantic would call `__init__` for nested groups too, and an error
+    # would lose the name of its group.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
     @model_validator(mode="before")
     @classmethod
     def _empty_means_defaults(cls, values: object) -> object:
-        """As when every line under `render:` is commented out."""
+        """YAML gives None for a group whose lines are all commented out."""
         return {} if values is None else values
 
     @classmethod
     def load(cls, file: str | Path | None = None, overrides: Iterable[str] = ()) -> Self:
-        """Defaults, then `file` (YAML or JSON), then overrides like `render.samples=8`."""
+        """Applies `file` (YAML or JSON) to the defaults, then overrides like `render.samples=8`."""
         return cls.check(read_values(file, overrides))
 
     @classmethod
     def check(cls, values: object) -> Self:
-        """From nested mappings, with every problem named in one line."""
+        """Takes None, nested mappings or an instance. The error names every problem in one line."""
+        if not isinstance(values, cls | Mapping | None):
+            raise SettingsError(
+                f"settings must be a dict or {cls.__name__}, not {type(values).__name__}"
+            )
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            problems = (
-                f"{'.'.join(map(str, problem['loc']))}: "
-                + ("no such setting" if problem["type"] == "extra_forbidden" else problem["msg"])
-                for problem in error.errors()
-            )
-            raise GlowkitError(f"bad settings: {'; '.join(problems)}") from error
+            raise _explained(error, cls) from None
+
+
+def given(settings: Settings | Mapping[str, Any] | None) -> dict[str, Any]:
+    """The values that a mapping or a settings object sets explicitly, as nested dicts."""
+    if isinstance(settings, Settings):
+        settings = {name: value for name, value in settings if name in settings.model_fields_set}
+    if not isinstance(settings, Mapping | None):
+        raise SettingsError(
+            f"settings must be a dict or a settings object, not {type(settings).__name__}"
+        )
+    return {
+        name: given(value) if isinstance(value, Settings | Mapping) else value
+        for name, value in (settings or {}).items()
+    }
+
+
+def layered(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Applies `changes` to `base`. A group that is in both is merged, not replaced."""
+    merged = {**base, **changes}
+    for key, change in changes.items():
+        if isinstance(base.get(key), Mapping) and isinstance(change, Mapping | None):
+            merged[key] = layered(base[key], change or {})
+    return merged
 
 
 def read_values(file: str | Path | None = None, overrides: Iterable[str] = ()) -> dict[str, Any]:
-    """As nested mappings, not yet checked."""
+    """Reads a file and overrides into nested dicts, without checking them."""
     try:
         values = (YAML(typ="safe", pure=True).load(Path(file).read_bytes()) if file else None) or {}
         if not isinstance(values, dict):
@@ -55,13 +88,13 @@ def read_values(file: str | Path | None = None, overrides: Iterable[str] = ()) -
     return values
 
 
-def layered(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """`changes` over `base`, group by group."""
-    merged = {**base, **changes}
-    for key, change in changes.items():
-        if isinstance(base.get(key), Mapping) and isinstance(change, Mapping | None):
-            merged[key] = layered(base[key], change or {})
-    return merged
+def dotted_keys(settings: type[Settings], prefix: str = "") -> Iterator[tuple[str, type[Settings]]]:
+    """Yields the key of every group and setting, such as `render.samples`, with its class."""
+    for name, field in settings.model_fields.items():
+        yield prefix + name, settings
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if isinstance(kind, type) and issubclass(kind, Settings):
+                yield from dotted_keys(kind, f"{prefix}{name}.")
 
 
 def _apply(values: dict[str, Any], override: str) -> None:
@@ -73,5 +106,33 @@ def _apply(values: dict[str, Any], override: str) -> None:
         if not isinstance(values.get(group), dict):
             values[group] = {}
         values = values[group]
-    # Left as text for pydantic to convert: YAML would cut "a #b" short and split "a: b".
+    # pydantic converts the text. YAML would cut "a #b" short and split "a: b".
     values[name] = None if text in ("", "null") else text
+
+
+def _explained(error: ValidationError, settings: type[Settings]) -> SettingsError:
+    problems = []
+    for problem in error.errors():
+        path, message = [*map(str, problem["loc"])], problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "extra_forbidden":
+            message = "no such setting" + _suggestion(path, problem["input"], settings)
+        problems.append(f"{'.'.join(path)}: {message}" if path else message)
+    return SettingsError(f"bad settings: {'; '.join(problems)}")
+
+
+def _suggestion(path: list[str], value: object, settings: type[Settings]) -> str:
+    """A hint for the unknown key at `path`, or "" if no key is like it."""
+    names = {key: key.rpartition(".")[2] for key, _ in dotted_keys(settings)}
+    if ".".join(path) in names:
+        return " (a dict or a file nests a key under its group, without dots)"
+    group, typed = ".".join(path[:-1]), path[-1]
+    siblings = {key: name for key, name in names.items() if key.rpartition(".")[0] == group}
+    inner = next(iter(value), None) if isinstance(value, Mapping) else None
+    # In order: the right name at the wrong level, a typo, both at once, and a wrong group.
+    searches = (typed, names, 1), (typed, siblings, 0.65), (typed, names, 0.8), (inner, names, 1)
+    for word, candidates, cutoff in searches:
+        if close := get_close_matches(str(word).lower(), candidates.values(), 1, cutoff):
+            keys = [key for key, name in candidates.items() if name == close[0]]
+            keys = [f"{key}.{inner}" if f"{key}.{inner}" in names else key for key in keys]
+            return f" (did you mean {' or '.join(keys)}?)"
+    return ""

@@ -1,10 +1,11 @@
 import codecs
+from types import MappingProxyType
 
 import pytest
 from pydantic import PositiveInt, ValidationError
 
 from glowkit.core.errors import GlowkitError
-from glowkit.core.settings import Settings
+from glowkit.core.settings import Settings, given
 
 
 class Render(Settings):
@@ -16,6 +17,7 @@ class Render(Settings):
 class Example(Settings):
     render: Render = Render()
     title: str | None = "untitled"
+    preview: Render | None = None
 
 
 YAML = "# Réglages\nrender:\n  samples: 8\n  scale: 1e-3\ntitle: café\n"
@@ -110,3 +112,52 @@ def test_a_path_that_is_no_file_is_named(tmp_path, name):
 def test_settings_cannot_be_changed():
     with pytest.raises(ValidationError, match="frozen"):
         Example().render.samples = 1
+
+
+def test_check_takes_none_a_mapping_or_an_instance():
+    assert Example.check(None) == Example()
+    assert Example.check(EXPECTED) == EXPECTED
+    assert Example.check(MappingProxyType({"render": EXPECTED.render, "title": "café"})) == EXPECTED
+
+
+@pytest.mark.parametrize("wrong", [Render(), "settings.yaml", ["render.samples=8"], 0])
+def test_check_names_a_wrong_type(wrong):
+    with pytest.raises(GlowkitError, match=f"dict or Example, not {type(wrong).__name__}$"):
+        Example.check(wrong)
+
+
+def test_given_keeps_only_explicit_values_even_if_they_equal_the_default():
+    explicit = {"render": {"samples": 16}, "title": None}
+    assert given(Example(render=Render(samples=16), title=None)) == explicit
+    assert given({"render": Render(samples=16), "title": None}) == explicit
+    assert given(None) == given(Example()) == {}
+    with pytest.raises(GlowkitError, match="not str"):
+        given("settings.yaml")
+
+
+@pytest.mark.parametrize(
+    ("values", "ending"),
+    [
+        ({"titel": "a"}, "(did you mean title?)"),
+        ({"render": {"sampels": 8}}, "(did you mean render.samples?)"),
+        ({"preview": {"SAMPLES": 8}}, "(did you mean render.samples or preview.samples?)"),
+        ({"rendr": {"samples": 8}}, "(did you mean render.samples?)"),
+        ({"rendr": {}}, "(did you mean render?)"),
+        ({"scale": 2}, "(did you mean render.scale or preview.scale?)"),
+        ({"denoize": False}, "(did you mean render.denoise or preview.denoise?)"),
+        ({"render": {"title": "a"}}, "(did you mean title?)"),
+        ({"page": {"title": "a"}}, "(did you mean title?)"),
+        ({"render.samples": 8}, "without dots)"),
+        ({"xylophone": 1}, "xylophone: no such setting"),
+    ],
+)
+def test_a_mistyped_key_gets_a_suggestion(values, ending):
+    for build in (Example.check, lambda values: Example(**values)):
+        with pytest.raises(GlowkitError) as caught:
+            build(values)
+        assert str(caught.value).endswith(ending)
+
+
+def test_the_constructor_names_a_bad_value_by_its_whole_key():
+    with pytest.raises(GlowkitError, match=r"^bad settings: render\.samples: .*greater than 0$"):
+        Example(render={"samples": 0})
