@@ -17,8 +17,7 @@ from glowkit.assets.load import load_scene
 from glowkit.inference.materials.voting import voting_views
 from glowkit.inference.prepared_mesh import PreparedMesh
 from glowkit.inference.settings import MeshSettings, VotingSettings
-from glowkit.manifests.derived_labels import derived_labels
-from glowkit.manifests.labels import IGNORE, MIO
+from glowkit.manifests.labels import IGNORE, MIO, derived_labels
 
 CLASSES = len(MIO.classes)
 # A small part has under this share of the visible surface.

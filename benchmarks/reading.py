@@ -20,8 +20,8 @@ from glowkit.geometry.lights import LIGHT_NAMES
 from glowkit.manifests.manifest import read_shard_index
 from glowkit.manifests.reader import Dataset
 from glowkit.manifests.schemas import DESCRIPTION_FILE, Row
-from glowkit.manifests.stored_render import StoredRender
-from glowkit.manifests.writer import Member, RenderStore, locate_renders
+from glowkit.manifests.stored_render import StoredRender, locate_renders
+from glowkit.manifests.writer import Member, RenderStore
 
 HELP_SECONDS, OPEN_SECONDS, REFERENCES_A_SECOND = 0.3, 2.0, 50
 INPUTS_PER_ASSET = 25

@@ -25,7 +25,7 @@ from harness.headless import chromium, find_chromium, settle
 import glowkit
 from glowkit.manifests.manifest import ROWS_PER_GROUP, SHARDS_KEY, read_shard_index
 from glowkit.manifests.schemas import MANIFEST_FILE
-from glowkit.manifests.writer import locate_renders
+from glowkit.manifests.stored_render import locate_renders
 
 ASSETS_PER_SHARD = 150  # as at 512 px
 VOCABULARY, TAGS_PER_ROW, CATEGORIES = 200_000, 6, 18

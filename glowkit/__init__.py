@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from glowkit.evaluation.study import study
     from glowkit.inference.materials.material_pipeline import MaterialPipeline, materials
     from glowkit.inference.texturing.texture_pipeline import TexturePipeline, texture
-    from glowkit.manifests.export import export
+    from glowkit.manifests.export.images import export
     from glowkit.manifests.reader import open_dataset
     from glowkit.pipeline.run import curate
     from glowkit.report.publish import report
@@ -47,7 +47,7 @@ _HOMES = {
     "TexturePipeline": ("glowkit.inference.texturing.texture_pipeline", _MODEL),
     "curate": ("glowkit.pipeline.run", CURATE_EXTRA),
     "evaluate": ("glowkit.evaluation.run", _MODEL),
-    "export": ("glowkit.manifests.export", _BASE),
+    "export": ("glowkit.manifests.export.images", _BASE),
     "materials": ("glowkit.inference.materials.material_pipeline", _MODEL),
     "open_dataset": ("glowkit.manifests.reader", _BASE),
     "report": ("glowkit.report.publish", _BASE),

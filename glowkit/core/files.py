@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import fsspec
 import pyarrow.parquet as pq
@@ -40,6 +40,15 @@ def local_output(location: str | Path, what: str) -> Path:
     if is_url(text := absolute(location)):
         raise GlowkitError(f"{what} is written to a local or shared folder, not to a URL")
     return Path(text)
+
+
+def valid_utf8(value: Any) -> Any:
+    """Escapes invalid UTF-8 in text, lists and dicts. File names may hold it; Parquet may not."""
+    if isinstance(value, str):
+        return value.encode("utf-8", "backslashreplace").decode()
+    if isinstance(value, dict):
+        return {key: valid_utf8(item) for key, item in value.items()}
+    return [*map(valid_utf8, value)] if isinstance(value, list | tuple) else value
 
 
 def filesystem(location: str) -> tuple[fsspec.AbstractFileSystem, str]:

@@ -32,8 +32,14 @@ from glowkit.imaging.scores import class_ious, pixel_scores
 from glowkit.inference.materials.material_pipeline import MaterialPipeline
 from glowkit.inference.settings import MaterialSettings
 from glowkit.manifests import mio_folder
-from glowkit.manifests.derived_labels import derived_labels
-from glowkit.manifests.labels import BACKGROUND, MIO, LabelTable, label_colours, label_confusion
+from glowkit.manifests.labels import (
+    BACKGROUND,
+    MIO,
+    LabelTable,
+    derived_labels,
+    label_colours,
+    label_confusion,
+)
 from glowkit.manifests.reader import Asset, Dataset
 from glowkit.models.preprocessing import channels_last
 from glowkit.models.segmenter.predictor import Segmenter

@@ -14,11 +14,11 @@ from glowkit.core.arrays import Floats
 from glowkit.core.errors import GlowkitError
 from glowkit.geometry.lights import Lights
 from glowkit.geometry.mesh import Mesh
-from glowkit.manifests.manifest import AcceptedRows, manifest_batches
-from glowkit.manifests.schemas import DESCRIPTION_FILE, FORMAT_VERSION, MANIFEST, MANIFEST_FILE
-from glowkit.manifests.stored_render import StoredRender
+from glowkit.manifests.manifest import AcceptedRows, read_manifest
+from glowkit.manifests.migrations import Description, migrate_description
+from glowkit.manifests.schemas import DESCRIPTION_FILE, MANIFEST_FILE
+from glowkit.manifests.stored_render import StoredRender, locate_renders
 from glowkit.manifests.view import View, views_by_name
-from glowkit.manifests.writer import locate_renders
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -103,7 +103,7 @@ class Dataset(Mapping[str, Asset]):
     @cached_property
     def manifest(self) -> "pd.DataFrame":
         """One row for every input, whatever became of it."""
-        return pa.Table.from_batches(manifest_batches(self.folder), MANIFEST).to_pandas()
+        return read_manifest(self.folder).to_pandas()
 
     def usable_records(self, must_glow: bool) -> pa.Table:
         """One at least. An asset has references only if it glows."""
@@ -132,16 +132,12 @@ def open_dataset(folder: Dataset | str | Path) -> Dataset:
     return folder if isinstance(folder, Dataset) else Dataset(files.absolute(folder))
 
 
-def read_description(folder: str) -> dict[str, Any]:
+def read_description(folder: str) -> Description:
+    """Reads dataset.json, in the current format."""
     try:
         description = json.loads(files.read_bytes(f"{folder}/{DESCRIPTION_FILE}"))
-        version = description["format_version"]
+        return migrate_description(description, folder)
     except (FileNotFoundError, NotADirectoryError, ValueError, LookupError, TypeError) as error:
         raise GlowkitError(
             f"{folder} is not a glowkit dataset: it has no valid {DESCRIPTION_FILE}"
         ) from error
-    if version != FORMAT_VERSION:
-        raise GlowkitError(
-            f"{folder} is in format {version}, and this glowkit reads {FORMAT_VERSION}: upgrade it"
-        )
-    return description

@@ -7,13 +7,14 @@ import numpy as np
 from scipy import ndimage
 
 from glowkit.core.arrays import Flags, Floats, Integers
+from glowkit.core.files import valid_utf8
 from glowkit.geometry.cameras import VIEWS, Crop
 from glowkit.geometry.lights import Lights
 from glowkit.geometry.mesh import Mesh
 from glowkit.imaging.colour import tone_map
 from glowkit.imaging.scores import psnr
 from glowkit.manifests import codecs
-from glowkit.manifests.schemas import MAP_NAMES, Row, storable
+from glowkit.manifests.schemas import MAP_NAMES, Row
 
 COARSEST_STEP, FINEST_STEP = 0.002, 0.00002
 # References are promised within 45 dB up to strength 6.
@@ -61,7 +62,7 @@ def view_row(
 def asset_row(mesh: Mesh, material_names: Sequence[str], transform: Floats, lights: Lights) -> Row:
     row: Row = {field.name: getattr(mesh, field.name).ravel() for field in fields(mesh)}
     return row | {
-        "material_names": storable(material_names),
+        "material_names": valid_utf8(material_names),
         "transform": transform.ravel(),
         "lights": lights.model_dump(),
     }

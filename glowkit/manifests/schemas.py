@@ -7,6 +7,7 @@ import pyarrow as pa
 from glowkit.geometry.lights import LIGHT_NAMES
 
 FORMAT_VERSION = 1
+VERSION_KEY = b"glowkit_format_version"  # in the metadata of every Parquet file
 
 DESCRIPTION_FILE = "dataset.json"
 MANIFEST_FILE = "manifest/manifest.parquet"
@@ -16,18 +17,19 @@ CREDITS_FILE = "credits.csv"
 
 Row = dict[str, Any]
 
+SPLITS = ("train", "validation", "test")
 CREDIT_COLUMNS = ("asset_id", "split", "title", "author", "license", "url")
 MAP_NAMES = ("albedo", "emission", "metallic_roughness", "normal", "position")
 LAYER_NAMES = (*LIGHT_NAMES, "glow")
 
 
 def _schema(**columns: pa.DataType) -> pa.Schema:
-    return pa.schema(columns.items(), metadata={"glowkit_format_version": str(FORMAT_VERSION)})
+    return pa.schema(columns.items(), metadata={VERSION_KEY: str(FORMAT_VERSION)})
 
 
 _TEXT, _INTEGER, _NUMBER, _BYTES = pa.string(), pa.int64(), pa.float64(), pa.binary()
 
-MANIFEST = _schema(
+MANIFEST_SCHEMA = _schema(
     asset_id=_TEXT,
     source_uri=_TEXT,
     source_root=_TEXT,
@@ -78,7 +80,7 @@ MANIFEST = _schema(
     worker_seconds=_NUMBER,
 )
 
-VIEWS = _schema(
+VIEWS_SCHEMA = _schema(
     asset_id=_TEXT,
     view=_TEXT,
     azimuth=_NUMBER,
@@ -98,7 +100,7 @@ VIEWS = _schema(
 _LAMP = pa.struct({"position": pa.list_(_NUMBER), "watts": _NUMBER, "radius": _NUMBER})
 _ENVIRONMENT = pa.struct({"image": _TEXT, "rotation": _NUMBER, "strength": _NUMBER})
 
-ASSETS = _schema(
+ASSETS_SCHEMA = _schema(
     asset_id=_TEXT,
     vertices=pa.list_(pa.float32()),
     normals=pa.list_(pa.float32()),
@@ -113,25 +115,16 @@ ASSETS = _schema(
 )
 
 # A shard is a file of one name in each of these folders, with one row group for each asset.
-SHARD_TABLES = {"views": VIEWS, "assets": ASSETS}
-
+SHARD_TABLES = {"views": VIEWS_SCHEMA, "assets": ASSETS_SCHEMA}
+TABLE_SCHEMAS = {"manifest": MANIFEST_SCHEMA, **SHARD_TABLES}
 
 # Hugging Face's `datasets` reads this struct as an image, where the metadata says that it is one.
-PREVIEWS = _schema(
+PREVIEWS_SCHEMA = _schema(
     image=pa.struct({"bytes": _BYTES, "path": _TEXT}),
     view=_TEXT,
     strength=_NUMBER,
     **{
-        name: MANIFEST.field(name).type
+        name: MANIFEST_SCHEMA.field(name).type
         for name in (*CREDIT_COLUMNS, "tags", "categories", "valid_strengths")
     },
 )
-
-
-def storable(value: Any) -> Any:
-    """Parquet takes only valid UTF-8, which file names and JSON escapes need not be."""
-    if isinstance(value, str):
-        return value.encode("utf-8", "backslashreplace").decode()
-    if isinstance(value, dict):
-        return {key: storable(item) for key, item in value.items()}
-    return [*map(storable, value)] if isinstance(value, list | tuple) else value

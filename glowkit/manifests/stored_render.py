@@ -11,7 +11,11 @@ import pyarrow.parquet as pq
 
 from glowkit.core import files
 from glowkit.core.errors import GlowkitError
+from glowkit.manifests.migrations import read_rows
 from glowkit.manifests.schemas import SHARD_TABLES
+
+# For each shard's file name, the render hash of each of its row groups.
+ShardIndex = dict[str, list[str]]
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ class StoredRender:
 
     def read(self, table: str, columns: list[str] | None = None) -> pa.Table:
         with files.parquet(self.location(table)) as file:
-            return file.read_row_group(self.row_group, columns, use_threads=False)
+            return read_rows(file, table, [self.row_group], columns)
 
     def image_bytes(self) -> int:
         """What the views take on disk: their images are compressed already."""
@@ -42,6 +46,14 @@ class StoredRender:
         """Before compression, so it is the same wherever the render is stored."""
         row = self.read("assets", ["vertices", "normals", "uv", "faces", "face_materials"])
         return sum(4 * len(pc.list_flatten(column)) for column in row.columns)
+
+
+def locate_renders(folder: str, shards: ShardIndex) -> dict[str, StoredRender]:
+    return {
+        render_hash: StoredRender(folder, name, row_group)
+        for name, hashes in shards.items()
+        for row_group, render_hash in enumerate(hashes)
+    }
 
 
 @contextmanager

@@ -10,14 +10,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from glowkit.core import files
-from glowkit.manifests.manifest import (
-    ShardIndex,
-    manifest_batches,
-    read_shard_index,
-    write_manifest,
-)
+from glowkit.manifests.manifest import manifest_batches, read_shard_index, write_manifest
 from glowkit.manifests.schemas import SHARD_TABLES, WORK_FOLDER, Row
-from glowkit.manifests.stored_render import StoredRender, write_render
+from glowkit.manifests.stored_render import ShardIndex, StoredRender, locate_renders, write_render
 
 SHARD_BYTES = 512 * 2**20
 
@@ -57,6 +52,7 @@ class RenderStore:
         rows: Iterable[Row],
         members: Sequence[Member],
         run_all: Callable[[list[Callable[[], None]]], None],
+        extra_columns: Mapping[str, pa.DataType] | None = None,
     ) -> None:
         """Writes the manifest, and makes the shards hold exactly `members`.
 
@@ -76,7 +72,7 @@ class RenderStore:
         for render_hash in self._sharded.keys() - accepted.keys():
             copies.append(partial(_copy, self._sharded[render_hash], self._loose(render_hash)))
         run_all(copies)
-        write_manifest(self._folder, rows, shards)
+        write_manifest(self._folder, rows, shards, extra_columns)
 
         spent = {self._loose(render_hash).file_name for render_hash in accepted}
         for table in SHARD_TABLES:
@@ -111,14 +107,6 @@ class RenderStore:
             for name, hashes in unchanged.items()
             if sum(accepted[key].stored_bytes for key in hashes) >= SHARD_BYTES / 2
         }
-
-
-def locate_renders(folder: str, shards: ShardIndex) -> dict[str, StoredRender]:
-    return {
-        render_hash: StoredRender(folder, name, row_group)
-        for name, hashes in shards.items()
-        for row_group, render_hash in enumerate(hashes)
-    }
 
 
 def _whole_files(folder: str) -> set[str]:
@@ -160,7 +148,7 @@ def _write_shard(target: StoredRender, sources: Mapping[str, StoredRender]) -> N
             ) as writer,
         ):
             for asset_id, source in sources.items():
-                rows = source.read(table)
+                rows = source.read(table, schema.names)
                 writer.write_table(rows.set_column(0, "asset_id", pa.repeat(asset_id, len(rows))))
 
 

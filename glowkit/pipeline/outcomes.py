@@ -8,7 +8,7 @@ from typing import NamedTuple, Self, TypeVar, cast
 from pydantic import BaseModel
 
 from glowkit.core.errors import AssetError, FailureReason
-from glowkit.manifests.schemas import storable
+from glowkit.core.files import valid_utf8
 from glowkit.pipeline.sources.source import stamp_of
 
 Measurement = TypeVar("Measurement", bound=BaseModel)
@@ -29,12 +29,12 @@ class Outcome(NamedTuple):
             text, failure, keep = measure().model_dump_json(), None, True
         except AssetError as error:
             text, failure, keep = (
-                storable(error.detail),
+                valid_utf8(error.detail),
                 error.reason,
                 failures_last and error.is_lasting,
             )
         except OSError as error:
-            text, failure, keep = storable(str(error)), "unreadable", False
+            text, failure, keep = valid_utf8(str(error)), "unreadable", False
         except MemoryError:
             text, failure, keep = "the worker ran out of memory", "out_of_memory", False
         return cls(text, failure, time.perf_counter() - started, keep)
@@ -52,7 +52,7 @@ class SideFiles(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, paths: Sequence[Path | None]) -> Self:
-        found = {storable(str(path)): stamp_of(path) for path in paths if path}
+        found = {valid_utf8(str(path)): stamp_of(path) for path in paths if path}
         return cls(stamps=found if all(paths) else None)
 
     def are_unchanged(self) -> bool:

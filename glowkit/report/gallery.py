@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from glowkit.core.threads import in_threads
 from glowkit.curation_stages.verdicts import STAGES
 from glowkit.manifests.manifest import manifest_batches
-from glowkit.manifests.schemas import MANIFEST, Row
+from glowkit.manifests.schemas import MANIFEST_SCHEMA, Row
 from glowkit.report.attachments import Attachments
 from glowkit.report.facets import Facet
 
@@ -61,7 +61,7 @@ def _shown(schema: pa.Schema) -> list[str]:
 
 def _other_rows(folder: str) -> Iterator[pa.RecordBatch]:
     """Those that came furthest first, which also puts like rows in one file."""
-    for batch in manifest_batches(folder, _shown(MANIFEST)):
+    for batch in manifest_batches(folder, _shown(MANIFEST_SCHEMA)):
         rows = batch.filter(pc.not_equal(batch["status"], "accepted"))
         stages_left = pc.index_in(rows["stage"], pa.array(STAGES[::-1]))
         keys = pa.table({"stages_left": stages_left, "reason": rows["reason"]})

@@ -5,10 +5,11 @@ from typing import Any
 
 import pyarrow as pa
 
+from glowkit.core.files import valid_utf8
 from glowkit.curation_stages.luminous import STRENGTHS
 from glowkit.geometry.cameras import VIEWS
 from glowkit.geometry.lights import LIGHT_NAMES
-from glowkit.manifests.schemas import MAP_NAMES, storable
+from glowkit.manifests.schemas import MAP_NAMES
 from glowkit.report import charts, templating, thresholds
 from glowkit.report.attachments import REPORT_FOLDER
 from glowkit.report.card import shared_settings
@@ -36,7 +37,7 @@ def render_page(
         __package__,
         "report.html",
         stamp=stamp,
-        name=storable(folder.rpartition("/")[2]),
+        name=valid_utf8(folder.rpartition("/")[2]),
         description=description,
         settings=shared_settings(settings),
         projection=description["projection"] and Projection(**description["projection"]),

@@ -16,9 +16,8 @@ from glowkit.geometry.lights import LIGHT_NAMES
 from glowkit.manifests import schemas
 from glowkit.manifests.manifest import read_shard_index
 from glowkit.manifests.reader import Dataset
-from glowkit.manifests.stored_render import StoredRender, damage_named
+from glowkit.manifests.stored_render import StoredRender, damage_named, locate_renders
 from glowkit.manifests.view import View
-from glowkit.manifests.writer import locate_renders
 from glowkit.report import web_images
 from glowkit.report.attachments import Attachments, as_script, name_for
 
@@ -28,7 +27,7 @@ PREFERRED_VIEWS = ("front_right", "front_left", "back_right", "back_left")
 PREFERRED_STRENGTH = 2.0
 PREVIEWS_PER_TASK = 64
 _NOT_IN_PREVIEWS = {*schemas.MAP_NAMES, "material_id", *LIGHT_NAMES} - {web_images.PREVIEW_LIGHT}
-_PREVIEW_COLUMNS = [name for name in schemas.VIEWS.names if name not in _NOT_IN_PREVIEWS]
+_PREVIEW_COLUMNS = [name for name in schemas.VIEWS_SCHEMA.names if name not in _NOT_IN_PREVIEWS]
 _COLUMNS = pa.schema(
     {"view": pa.string(), "strength": pa.float64(), "picture": pa.string(), "viewer": pa.string()}
 )

@@ -10,8 +10,7 @@ import pyarrow as pa
 from glowkit import __version__
 from glowkit.core import files
 from glowkit.core.errors import GlowkitError
-from glowkit.manifests.credits import credits_csv
-from glowkit.manifests.previews import write_previews
+from glowkit.manifests.export.tables import credits_csv, write_previews
 from glowkit.manifests.reader import Dataset, open_dataset, read_description
 from glowkit.manifests.schemas import CREDITS_FILE, DESCRIPTION_FILE, MANIFEST_FILE, PREVIEW_FOLDER
 from glowkit.report.attachments import REPORT_FOLDER, Attachments

@@ -11,8 +11,7 @@ import glowkit
 from glowkit.cli.main import app
 from glowkit.core.errors import GlowkitError
 from glowkit.imaging.scores import class_ious, confusion_matrix
-from glowkit.manifests.derived_labels import derived_labels, named_class
-from glowkit.manifests.labels import BACKGROUND, IGNORE, MIO
+from glowkit.manifests.labels import BACKGROUND, IGNORE, MIO, derived_labels, named_class
 from glowkit.manifests.mio_folder import Pair, find_pairs, guess_encoding
 from glowkit.training.context import TrainContext
 from glowkit.training.segmenter.labelled_pictures import (

@@ -52,7 +52,7 @@ class Rendered:
         alpha = np.maximum(mask, 0.02)
         layers = {name: premultiplied(colour, alpha) for name, colour in self.radiance.items()}
         row = view_row("back_left", RESOLUTION, self.crop, layers, self.maps)
-        self.view = views_by_name(pa.Table.from_pylist([row], schemas.VIEWS))["back_left"]
+        self.view = views_by_name(pa.Table.from_pylist([row], schemas.VIEWS_SCHEMA))["back_left"]
 
     def worst_psnr(self, strength):
         scores = []

@@ -55,7 +55,7 @@ def test_the_run_leaves_a_report_and_its_time_by_stage(run):
 
 def test_tables_have_their_declared_schemas_and_open_in_pandas(run):
     dataset = run[0]
-    for name, schema in {"manifest": schemas.MANIFEST, **schemas.SHARD_TABLES}.items():
+    for name, schema in {"manifest": schemas.MANIFEST_SCHEMA, **schemas.SHARD_TABLES}.items():
         table = pq.read_table(f"{dataset.folder}/{name}")
         assert table.schema.equals(schema)
         assert table.schema.metadata[b"glowkit_format_version"] == b"1"

@@ -5,7 +5,7 @@ import os
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple, Self
 
-from glowkit.manifests.schemas import storable
+from glowkit.core.files import valid_utf8
 from glowkit.pipeline.sources.urls import folder_of, url_path, without_keys
 
 Origin = Literal["file", "url", "objaverse", "github", "smithsonian", "thingiverse"]
@@ -31,7 +31,7 @@ class Source(NamedTuple):
 
     @classmethod
     def of_path(cls, path: str, root: str) -> Self:
-        uri = storable(path)
+        uri = valid_utf8(path)
         suffix = os.path.splitext(path)[1].lower()  # noqa: PTH122 (pathlib is ten times slower)
         return cls(uri, id_of(uri), "file", path, root, suffix, stamp_of(path))
 

@@ -4,8 +4,7 @@ import hashlib
 import os
 from urllib.parse import quote, unquote, urlsplit
 
-from glowkit.core.files import is_url
-from glowkit.manifests.schemas import storable
+from glowkit.core.files import is_url, valid_utf8
 
 
 def is_http(location: str) -> bool:
@@ -45,7 +44,7 @@ def without_keys(location: str) -> str:
         host = host.rpartition("@")[2]
     if query:
         path += f"?{hashlib.sha256(os.fsencode(query)).hexdigest()[:16]}"
-    return storable(f"{scheme}{separator}{host}{slash}{path}{chained}{without_keys(rest)}")
+    return valid_utf8(f"{scheme}{separator}{host}{slash}{path}{chained}{without_keys(rest)}")
 
 
 def _links(url: str) -> tuple[str, str, str]:

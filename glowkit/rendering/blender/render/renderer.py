@@ -168,7 +168,7 @@ def render_asset(job: RenderJob, limits: Limits, scratch: Path) -> None:
         render_device=studio.cycles.device, render_cpu_seconds=time.process_time() - started
     )
     tables = {
-        "views": pa.Table.from_pylist(views, schemas.VIEWS),
-        "assets": pa.Table.from_pylist([asset], schemas.ASSETS),
+        "views": pa.Table.from_pylist(views, schemas.VIEWS_SCHEMA),
+        "assets": pa.Table.from_pylist([asset], schemas.ASSETS_SCHEMA),
     }
     write_render(job.target, tables)

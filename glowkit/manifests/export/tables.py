@@ -1,5 +1,7 @@
-"""The `previews` table: a small picture of each accepted asset, with a file for each split."""
+"""The attribution list: who made each accepted asset, and under what licence."""
 
+import csv
+import io
 import json
 from collections.abc import Callable
 
@@ -9,16 +11,31 @@ import pyarrow.parquet as pq
 
 from glowkit.core import files
 from glowkit.core.threads import in_threads
-from glowkit.manifests.schemas import PREVIEW_FOLDER, PREVIEWS
+from glowkit.manifests.schemas import CREDIT_COLUMNS, PREVIEW_FOLDER, PREVIEWS_SCHEMA, SPLITS
 
-SPLITS = ("train", "validation", "test")
+
+def credits_csv(records: pa.Table) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(CREDIT_COLUMNS)
+    for row in records.select(CREDIT_COLUMNS).to_pylist():
+        writer.writerow(map(_as_text, row.values()))
+    # A spreadsheet misreads a file with no byte-order mark.
+    return text.getvalue().encode("utf-8-sig")
+
+
+def _as_text(cell: str | None) -> str | None:
+    """A spreadsheet would run a title that starts like a formula."""
+    return f"'{cell}" if cell and cell[0] in "=+-@\t\r" else cell
+
+
 ROWS_PER_GROUP = 100  # as the Hub's viewer asks of images
 _FEATURES = {"huggingface": json.dumps({"info": {"features": {"image": {"_type": "Image"}}}})}
 
 
 def write_previews(folder: str, records: pa.Table, read: Callable[[str], bytes]) -> dict[str, str]:
     """Returns each split's file. `read` gives the image that a record's `picture` names."""
-    schema = PREVIEWS.with_metadata(PREVIEWS.metadata | _FEATURES)
+    schema = PREVIEWS_SCHEMA.with_metadata(PREVIEWS_SCHEMA.metadata | _FEATURES)
     written = {}
     for split in SPLITS:
         name = f"{PREVIEW_FOLDER}/glowkit-{split}.parquet"

@@ -1,9 +1,12 @@
 import pickle
 
+import pyarrow as pa
 import pytest
 
+from glowkit import GlowkitError
 from glowkit.manifests import manifest
-from glowkit.manifests.manifest import AcceptedRows, write_manifest
+from glowkit.manifests.manifest import AcceptedRows, manifest_batches, read_manifest, write_manifest
+from glowkit.manifests.schemas import MANIFEST_SCHEMA
 
 
 def rows(accepted):
@@ -39,3 +42,21 @@ def test_nothing_accepted(folder, written):
     accepted = AcceptedRows(folder)
     assert not accepted.places
     assert accepted.table()["asset_id"].to_pylist() == []
+    assert read_manifest(folder).schema == MANIFEST_SCHEMA
+
+
+def test_extra_columns_follow_the_standard_ones_in_every_reader(folder):
+    written = [row | {"height": row["vertex_count"] / 2} for row in rows([1, 8])]
+    write_manifest(folder, written, {}, {"height": pa.float64()})
+    accepted = AcceptedRows(folder)
+    for table in (read_manifest(folder), accepted.table(), *manifest_batches(folder)):
+        assert table.schema.names == [*MANIFEST_SCHEMA.names, "height"]
+    assert accepted.record("id8")["height"] == 4
+    first = next(manifest_batches(folder, ["width", "height"])).to_pydict()
+    assert first == {"width": [None] * 3, "height": [0, 0.5, 1]}
+    assert next(manifest_batches(folder, ["width"])).to_pydict() == {"width": [None] * 3}
+
+
+def test_an_extra_column_cannot_replace_a_standard_one(folder):
+    with pytest.raises(GlowkitError, match="already has a column named status"):
+        write_manifest(folder, [], {}, {"status": pa.int64()})
