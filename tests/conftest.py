@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -67,6 +68,12 @@ def sample_dataset(made_once):
     quick = ["render.resolution=32", "render.samples=2", "luminous.max_ratio=0.98"]
     flags = [word for setting in quick for word in ("--set", setting)]
     return glowkit.open_dataset(made_once("sample-dataset", "curate", samples, *flags, "--out"))
+
+
+@pytest.fixture
+def format_1(tmp_path):
+    """A copy of the stored dataset in format 1, with its work folder."""
+    return shutil.copytree(Path(__file__).parent / "data/format-1/dataset", tmp_path / "format-1")
 
 
 @pytest.fixture(scope="session")
