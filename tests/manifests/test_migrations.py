@@ -8,9 +8,9 @@ import glowkit
 
 def assert_reads_as_stored(folder, pytestconfig):
     stored = pytestconfig.rootpath / "tests/data/format-1/dataset-numbers.json"
-    expected = {
-        key: pytest.approx(each, rel=1e-5) for key, each in json.loads(stored.read_text()).items()
-    }
+    expected = json.loads(
+        stored.read_text(), parse_float=lambda text: pytest.approx(float(text), 1e-5)
+    )
     assert dataset_numbers(glowkit.open_dataset(folder)) == expected
 
 
