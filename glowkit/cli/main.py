@@ -1,20 +1,71 @@
-"""Each command is a thin call of a public function, which is imported only when it runs."""
+"""The `glowkit` command. Each subcommand calls the public function of its name."""
 
-from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 import glowkit
-from glowkit.cli.errors import errors_as_one_line
-from glowkit.cli.evaluate import evaluate, study, test_set
-from glowkit.cli.materials import materials
-from glowkit.cli.options import ConfigFile, DatasetFolder, Overrides
-from glowkit.cli.texture import texture
-from glowkit.curation_stages.verdicts import Stage
+from glowkit.cli import datasets, models
+
+# Each command, and the settings classes that its help lists under a heading.
+COMMANDS: dict[Any, dict[str, str]] = {
+    datasets.curate: {"Settings": "CurationSettings"},
+    datasets.samples: {},
+    datasets.report: {},
+    datasets.export: {},
+    models.train: {
+        "Settings of emission, in the paper preset": "EmissionSettings",
+        "Settings of strength, in the paper preset": "StrengthSettings",
+        "Settings of materials, in the paper preset": "SegmenterSettings",
+    },
+    models.texture: {"Settings": "TextureSettings"},
+    models.materials: {"Settings": "MaterialSettings"},
+    models.evaluate: {"Settings": "EvaluationSettings"},
+    models.test_set: {"Settings": "CaseSettings"},
+    models.study: {"Settings": "StudySettings"},
+}
+
+
+class OneLineErrors(TyperGroup):
+    """Prints an expected error as one line, without a traceback."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # Typer exits quietly when a reader such as `head` has seen enough.
+        except (glowkit.GlowkitError, OSError) as error:
+            typer.echo(f"glowkit: {error}", err=True)
+            raise typer.Exit(1) from error
+
+
+def _listing(sections: dict[str, str]) -> type[TyperCommand]:
+    class Command(TyperCommand):
+        def format_epilog(self, ctx: Any, formatter: Any) -> None:
+            for heading, name in sections.items():
+                # pydantic takes longer to import than all the rest of `glowkit --help`.
+                from glowkit.core.settings import describe
+
+                with formatter.section(f"{heading} (for --set and --config)"):
+                    try:
+                        formatter.write_dl(list(describe(getattr(glowkit, name))), col_max=34)
+                    except glowkit.GlowkitError as error:
+                        formatter.write_text(str(error))
+
+    return Command
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"glowkit {glowkit.__version__}")
+        raise typer.Exit
+
 
 app = typer.Typer(
-    help="Materials that glow: curate emissive 3D assets, train on them, and texture meshes.",
+    cls=OneLineErrors,
+    help=glowkit.__doc__,
+    epilog="`glowkit COMMAND --help` lists a command's options and settings.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -22,124 +73,15 @@ app = typer.Typer(
 )
 
 
-@app.command()
-def curate(
-    sources: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="SOURCE...",
-            help="A file, a folder, a list, a URL, objaverse or objaverse-xl[:SITE].",
-        ),
-    ],
-    out: Annotated[
-        str,
-        typer.Option(metavar="DIR", help="The dataset to create or add to: a folder, or s3://..."),
-    ],
-    config: ConfigFile = None,
-    overrides: Overrides = None,
-    until: Annotated[Stage | None, typer.Option(help="Stop after this stage.")] = None,
-    limit: Annotated[
-        int | None,
-        typer.Option(metavar="N", min=1, help="Run a pilot on a seeded sample of N assets."),
-    ] = None,
-    address: Annotated[
-        str | None,
-        typer.Option(
-            metavar="RAY", envvar="RAY_ADDRESS", help="Use this Ray cluster, not a local one."
-        ),
-    ] = None,
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
 ) -> None:
-    """Take assets through the five stages into a Parquet dataset."""
-    with errors_as_one_line():
-        run = glowkit.curate
-        from glowkit.core import files
-        from glowkit.pipeline.settings import CurationSettings
-        from glowkit.report.funnel import summarise
-        from glowkit.report.publish import PAGE_FILE
-
-        settings = CurationSettings.load(config, overrides or ())
-        dataset = run(sources, out, settings, until=until, limit=limit, address=address)
-    typer.echo(summarise(dataset.folder))
-    typer.echo(f"The dataset is in {dataset.folder}")
-    if files.exists(page := f"{dataset.folder}/{PAGE_FILE}"):
-        typer.echo(f"The report is {page}")
+    """The options that come before a command."""
 
 
-@app.command()
-def samples(
-    folder: Annotated[Path, typer.Argument(metavar="DIR")],
-    count: Annotated[int, typer.Option(metavar="N", min=1, help="How many to write.")],
-    seed: Annotated[int, typer.Option(metavar="N", min=0)] = 0,
-) -> None:
-    """Generate glowing GLB assets, with a few that each stage rejects."""
-    with errors_as_one_line():
-        written = glowkit.write_samples(folder, count, seed)
-    typer.echo(f"Wrote {len(written)} samples to {folder}")
-
-
-@app.command()
-def train(
-    model: Annotated[
-        Literal["emission", "strength", "materials"],
-        typer.Argument(
-            help="emission also fits the strength estimator; strength refits it alone; "
-            "materials is the segmenter, which also trains on a MIO folder."
-        ),
-    ],
-    data: Annotated[str, typer.Option(metavar="DIR", help="A dataset: a folder, or s3://...")],
-    out: Annotated[str, typer.Option(metavar="DIR", help="The checkpoint to create or resume.")],
-    preset: Annotated[
-        Literal["tiny", "small", "paper"] | None,
-        typer.Option(help="small by default; strength defaults to its checkpoint's settings."),
-    ] = None,
-    config: ConfigFile = None,
-    overrides: Overrides = None,
-) -> None:
-    """Train a model on a curated dataset. The same command resumes a stopped run."""
-    with errors_as_one_line():
-        from glowkit.core.settings import read_values
-
-        folder = glowkit.train(model, data, out, preset, read_values(config, overrides or ()))
-    typer.echo(f"The checkpoint is in {folder}")
-
-
-@app.command()
-def report(
-    data: DatasetFolder,
-    viewers: Annotated[
-        int | None,
-        typer.Option(metavar="N", min=0, help="Give at least N accepted assets a viewer (100)."),
-    ] = None,
-    assets: Annotated[
-        list[str] | None, typer.Option("--asset", metavar="ID", help="Give this one a viewer too.")
-    ] = None,
-) -> None:
-    """Write a dataset's report.html, its card, its credits and its previews."""
-    with errors_as_one_line():
-        page = glowkit.report(data, viewers=viewers, assets=assets or ())
-    typer.echo(f"The report is {page}")
-
-
-@app.command()
-def export(
-    data: DatasetFolder,
-    format: Annotated[
-        Literal["images", "mio"],
-        typer.Option(
-            help="images: a PNG for each valid strength, light and view, with maps and cameras. "
-            "mio: pictures, with derived labels of 14 materials."
-        ),
-    ],
-    out: Annotated[str, typer.Option(metavar="DIR", help="A new folder.")],
-) -> None:
-    """Write a dataset as files that other tools read."""
-    with errors_as_one_line():
-        count = glowkit.export(data, out, format)
-    typer.echo(f"Wrote {count:,} pictures to {out}")
-
-
-app.command()(texture)
-app.command()(materials)
-app.command()(evaluate)
-app.command()(test_set)
-app.command()(study)
+for command, sections in COMMANDS.items():
+    app.command(cls=_listing(sections))(command)

@@ -1,9 +1,15 @@
 """Typed settings, given as an object, a dict, a YAML file or KEY=VALUE overrides."""
 
+import ast
+import inspect
+import itertools
+import json
+import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
+from functools import cache, reduce
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import Any, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from ruamel.yaml import YAML, YAMLError
@@ -88,13 +94,51 @@ def read_values(file: str | Path | None = None, overrides: Iterable[str] = ()) -
     return values
 
 
-def dotted_keys(settings: type[Settings], prefix: str = "") -> Iterator[tuple[str, type[Settings]]]:
-    """Yields the key of every group and setting, such as `render.samples`, with its class."""
+def describe(settings: type[Settings]) -> Iterator[tuple[str, str]]:
+    """Yields each setting as `key=default`, with its description and its choices."""
+    defaults = settings().model_dump(mode="json")
+    for key, group in _dotted_keys(settings):
+        *path, name = key.split(".")
+        field = group.model_fields[name]
+        if _groups_in(field.annotation):
+            continue
+        values = reduce(lambda inner, part: inner.get(part) or {}, path, defaults)
+        default = values.get(name, field.default)
+        words = [field.description or _attribute_docstrings(group).get(name, "")]
+        kinds = (field.annotation, *get_args(field.annotation))
+        choices = [each for kind in kinds if get_origin(kind) is Literal for each in get_args(kind)]
+        if choices:
+            words.append(f"[{'|'.join(map(str, choices))}]")
+        text = default if isinstance(default, str) else json.dumps(default, separators=(",", ":"))
+        yield f"{key}={text}", " ".join(" ".join(words).split())
+
+
+def _dotted_keys(
+    settings: type[Settings], prefix: str = ""
+) -> Iterator[tuple[str, type[Settings]]]:
+    """Yields the key of every group and setting, such as `render.samples`, and its owner."""
     for name, field in settings.model_fields.items():
         yield prefix + name, settings
-        for kind in (field.annotation, *get_args(field.annotation)):
-            if isinstance(kind, type) and issubclass(kind, Settings):
-                yield from dotted_keys(kind, f"{prefix}{name}.")
+        for group in _groups_in(field.annotation):
+            yield from _dotted_keys(group, f"{prefix}{name}.")
+
+
+def _groups_in(annotation: object) -> list[type[Settings]]:
+    kinds = (annotation, *get_args(annotation))
+    return [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Settings)]
+
+
+@cache
+def _attribute_docstrings(settings: type[Settings]) -> dict[str, str]:
+    """Read only for help. pydantic's `use_attribute_docstrings` would parse at every import."""
+    docstrings = {}
+    for base in reversed(settings.__mro__[: settings.__mro__.index(Settings)]):
+        definition: Any = ast.parse(textwrap.dedent(inspect.getsource(base))).body[0]
+        for pair in itertools.pairwise(definition.body):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    docstrings[name] = text
+    return docstrings
 
 
 def _apply(values: dict[str, Any], override: str) -> None:
@@ -122,7 +166,7 @@ def _explained(error: ValidationError, settings: type[Settings]) -> SettingsErro
 
 def _suggestion(path: list[str], value: object, settings: type[Settings]) -> str:
     """A hint for the unknown key at `path`, or "" if no key is like it."""
-    names = {key: key.rpartition(".")[2] for key, _ in dotted_keys(settings)}
+    names = {key: key.rpartition(".")[2] for key, _ in _dotted_keys(settings)}
     if ".".join(path) in names:
         return " (a dict or a file nests a key under its group, without dots)"
     group, typed = ".".join(path[:-1]), path[-1]

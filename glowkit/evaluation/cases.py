@@ -123,3 +123,6 @@ def _case(asset: Asset, settings: CaseSettings) -> Case:
     if settings.glare and len(valid) > 1:
         strengths |= {DIM: min(valid), BRIGHT: max(valid)}
     return Case(asset.asset_id, view, LIGHT_NAMES[random.integers(len(LIGHT_NAMES))], strengths)
+
+
+test_set = write_test_set  # under the name of its command

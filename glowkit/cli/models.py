@@ -1,0 +1,187 @@
+"""The commands that train, run and score models."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+import glowkit
+from glowkit.cli.options import ConfigFile, DatasetFolder, Device, Overrides
+
+Split = Annotated[Literal["test", "validation", "all"], typer.Option(help="The assets to list.")]
+
+
+def train(
+    model: Annotated[
+        Literal["emission", "strength", "materials"],
+        typer.Argument(
+            help="emission also fits the strength estimator; strength refits it alone; "
+            "materials is the segmenter, which also trains on a MIO folder."
+        ),
+    ],
+    data: Annotated[str, typer.Option(metavar="DIR", help="A dataset: a folder, or s3://...")],
+    out: Annotated[str, typer.Option(metavar="DIR", help="The checkpoint to create or resume.")],
+    preset: Annotated[
+        Literal["tiny", "small", "paper"] | None,
+        typer.Option(help="small by default; strength defaults to its checkpoint's settings."),
+    ] = None,
+    config: ConfigFile = None,
+    overrides: Overrides = None,
+) -> None:
+    """Train a model on a curated dataset. The same command resumes a stopped run."""
+    from glowkit.core.settings import read_values
+
+    folder = glowkit.train(model, data, out, preset, read_values(config, overrides or ()))
+    typer.echo(f"The checkpoint is in {folder}")
+
+
+def texture(
+    mesh: Annotated[
+        Path,
+        typer.Argument(
+            metavar="MESH",
+            help="A GLB, glTF, OBJ, PLY or STL file. Or a folder of them, each beside a picture "
+            "of the same name.",
+        ),
+    ],
+    checkpoint: Annotated[
+        Path, typer.Option(metavar="DIR", help="What `glowkit train emission` wrote.")
+    ],
+    out: Annotated[
+        str, typer.Option(metavar="FILE.glb", help="The result. For a folder of meshes, a folder.")
+    ],
+    image: Annotated[
+        Path | None, typer.Argument(metavar="[IMAGE]", help="A PNG, JPEG or WebP picture.")
+    ] = None,
+    paint: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Add metallic and roughness from Hunyuan3D Paint."),
+    ] = None,
+    materials: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Or from what `glowkit train materials` wrote."),
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**63 - 1)] = 0,
+    device: Device = None,
+    config: ConfigFile = None,
+    overrides: Overrides = None,
+) -> None:
+    """Texture a mesh from one picture, as a GLB that glows."""
+    settings = glowkit.TextureSettings.load(config, overrides or ())
+    options: dict[str, Any] = {"paint": paint, "materials": materials, "device": device}
+    if image is not None:
+        textured = glowkit.texture(mesh, image, checkpoint, out, settings, seed=seed, **options)
+        typer.echo(_summary(textured, out))
+        return
+    glowkit.TexturePipeline.from_pretrained  # noqa: B018 (it names a missing extra)
+    from glowkit.inference.texturing.texture_pipeline import find_jobs, texture_jobs
+
+    jobs, done, failed = find_jobs(mesh, out), 0, 0
+    pipeline = glowkit.TexturePipeline.from_pretrained(checkpoint, **options)
+    for job, outcome in texture_jobs(pipeline, jobs, settings, seed):
+        if isinstance(outcome, glowkit.GlowkitError):
+            failed += 1
+            typer.echo(f"glowkit: {outcome}", err=True)
+        else:
+            done += 1
+            typer.echo(_summary(outcome, job.out))
+    typer.echo(f"{done} textured, {failed} failed")
+    raise typer.Exit(0 if done else 1)
+
+
+def materials(
+    asset: Annotated[
+        Path, typer.Argument(metavar="ASSET", help="A textured GLB, glTF, OBJ or PLY file.")
+    ],
+    checkpoint: Annotated[
+        Path, typer.Option(metavar="DIR", help="What `glowkit train materials` wrote.")
+    ],
+    out: Annotated[str, typer.Option(metavar="FILE.glb", help="The result.")],
+    metaclass: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="car, furniture, building, instrument or plant: allow only its MIO classes.",
+        ),
+    ] = None,
+    seed: Annotated[
+        int, typer.Option(metavar="N", min=0, help="Seeds the tilts of the views.")
+    ] = 0,
+    device: Device = None,
+    config: ConfigFile = None,
+    overrides: Overrides = None,
+) -> None:
+    """Give a textured mesh a metallic-roughness map."""
+
+    named = [f"metaclass={metaclass}"] if metaclass else []
+    settings = glowkit.MaterialSettings.load(config, [*(overrides or ()), *named])
+    segmented = glowkit.materials(asset, checkpoint, out, settings, seed=seed, device=device)
+    fault = segmented.prepared.uv_fault
+    typer.echo(f"Wrote {out}, on {f'new UVs (its own were {fault})' if fault else 'its own UVs'}")
+    for entry in segmented.legend:
+        typer.echo(f"{entry['share']:7.1%}  {entry['name']}")
+
+
+def evaluate(
+    predictions: Annotated[
+        Path,
+        typer.Argument(
+            metavar="PREDICTIONS",
+            help="A folder of ASSET_ID.glb from any method, or a checkpoint to run.",
+        ),
+    ],
+    data: Annotated[
+        str, typer.Option(metavar="DIR", help="A dataset. For a segmenter, a MIO folder too.")
+    ],
+    out: Annotated[str, typer.Option(metavar="DIR", help="For the scores, a table and a page.")],
+    split: Split = "test",
+    device: Device = None,
+    config: ConfigFile = None,
+    overrides: Overrides = None,
+) -> None:
+    """Score textured meshes, an EmissionGen checkpoint or a material segmenter."""
+
+    settings = glowkit.EvaluationSettings.load(config, overrides or ())
+    result = glowkit.evaluate(predictions, data, out, split, settings, device=device)
+    typer.echo(result.markdown())
+    typer.echo(f"The results are in {out}")
+
+
+def test_set(
+    data: DatasetFolder,
+    out: Annotated[str, typer.Option(metavar="DIR", help="A new folder.")],
+    split: Split = "test",
+    config: ConfigFile = None,
+    overrides: Overrides = None,
+) -> None:
+    """Write the benchmark's bare meshes and references, for any method to run on."""
+
+    settings = glowkit.CaseSettings.load(config, overrides or ())
+    count = glowkit.test_set(data, out, split, settings)
+    typer.echo(f"Wrote {count:,} assets to {out}")
+
+
+def study(
+    out: Annotated[str, typer.Argument(metavar="DIR", help="The study to start or resume.")],
+    real: Annotated[
+        str | None, typer.Option(metavar="SOURCE", help="Other assets to score, never trained on.")
+    ] = None,
+    config: ConfigFile = None,
+    overrides: Overrides = None,
+) -> None:
+    """Generate assets, train EmissionGen and its two ablations, and score unseen assets."""
+
+    settings = glowkit.StudySettings.load(config, overrides or ())
+    typer.echo(glowkit.study(out, real, settings))
+
+
+def _summary(textured: "glowkit.Textured", out: str | Path) -> str:
+    prepared = textured.prepared
+    notes = [
+        f"{len(textured.record['views'])} views",
+        f"strength {textured.strength:.2f}" if textured.emission.any() else "nothing glows",
+        f"unwrapped (UVs were {prepared.uv_fault})" if prepared.uv_fault else "kept its UVs",
+    ]
+    if left_out := prepared.atlas.surface.left_out:
+        notes.append(f"{left_out:,} faces of ground or far specks left plain (see whole_scene)")
+    return f"Wrote {out}: {', '.join(notes)}"
