@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from glowkit.inference.settings import MaterialSettings as MaterialSettings
     from glowkit.inference.settings import TextureSettings as TextureSettings
     from glowkit.inference.settings import VotingSettings as VotingSettings
+    from glowkit.inference.texturing.texture_pipeline import TextureJob as TextureJob
     from glowkit.inference.texturing.texture_pipeline import TexturePipeline as TexturePipeline
     from glowkit.inference.texturing.texture_pipeline import texture as texture
     from glowkit.inference.texturing.textured import Textured as Textured

@@ -69,23 +69,14 @@ def texture(
     """Texture a mesh from one picture, as a GLB that glows."""
     settings = glowkit.TextureSettings.load(config, overrides or ())
     options: dict[str, Any] = {"paint": paint, "materials": materials, "device": device}
-    if image is not None:
-        textured = glowkit.texture(mesh, image, checkpoint, out, settings, seed=seed, **options)
-        typer.echo(_summary(textured, out))
+    result = glowkit.texture(
+        mesh, image, checkpoint, out, settings, seed=seed, on_job=_print_job, **options
+    )
+    if not isinstance(result, list):
+        typer.echo(f"Wrote {out}: {result.summary}")
         return
-    glowkit.TexturePipeline.from_pretrained  # noqa: B018 (it names a missing extra)
-    from glowkit.inference.texturing.texture_pipeline import find_jobs, texture_jobs
-
-    jobs, done, failed = find_jobs(mesh, out), 0, 0
-    pipeline = glowkit.TexturePipeline.from_pretrained(checkpoint, **options)
-    for job, outcome in texture_jobs(pipeline, jobs, settings, seed):
-        if isinstance(outcome, glowkit.GlowkitError):
-            failed += 1
-            typer.echo(f"glowkit: {outcome}", err=True)
-        else:
-            done += 1
-            typer.echo(_summary(outcome, job.out))
-    typer.echo(f"{done} textured, {failed} failed")
+    done = sum(job.error is None for job in result)
+    typer.echo(f"{done} textured, {len(result) - done} failed")
     raise typer.Exit(0 if done else 1)
 
 
@@ -116,10 +107,7 @@ def materials(
     named = [f"metaclass={metaclass}"] if metaclass else []
     settings = glowkit.MaterialSettings.load(config, [*(overrides or ()), *named])
     segmented = glowkit.materials(asset, checkpoint, out, settings, seed=seed, device=device)
-    fault = segmented.prepared.uv_fault
-    typer.echo(f"Wrote {out}, on {f'new UVs (its own were {fault})' if fault else 'its own UVs'}")
-    for entry in segmented.legend:
-        typer.echo(f"{entry['share']:7.1%}  {entry['name']}")
+    typer.echo(f"Wrote {out}, {segmented.summary}")
 
 
 def evaluate(
@@ -175,13 +163,8 @@ def study(
     typer.echo(glowkit.study(out, real, settings))
 
 
-def _summary(textured: "glowkit.Textured", out: str | Path) -> str:
-    prepared = textured.prepared
-    notes = [
-        f"{len(textured.record['views'])} views",
-        f"strength {textured.strength:.2f}" if textured.emission.any() else "nothing glows",
-        f"unwrapped (UVs were {prepared.uv_fault})" if prepared.uv_fault else "kept its UVs",
-    ]
-    if left_out := prepared.atlas.surface.left_out:
-        notes.append(f"{left_out:,} faces of ground or far specks left plain (see whole_scene)")
-    return f"Wrote {out}: {', '.join(notes)}"
+def _print_job(job: "glowkit.TextureJob") -> None:
+    if job.error is None:
+        typer.echo(f"Wrote {job.out}: {job.summary}")
+    else:
+        typer.echo(f"glowkit: {job.error}", err=True)

@@ -1,15 +1,17 @@
-"""The test list, and the inputs that it gives to a method."""
+"""The benchmark's test list, and the inputs that it gives to a method. Needs no extra."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
+from typing import Annotated, Any, get_args
 
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 import trimesh
 
+from glowkit.core.arrays import Floats
 from glowkit.core.errors import GlowkitError
 from glowkit.core.files import new_folder
 from glowkit.core.limits import Limits, MeshLimits
@@ -18,7 +20,7 @@ from glowkit.geometry.lights import LIGHT_NAMES, LightName
 from glowkit.imaging.pictures import encode_png
 from glowkit.manifests.reader import Asset, Dataset, open_dataset
 
-# Subfolders, of the inputs and of the predictions alike.
+# The inputs and the predictions both have these subfolders.
 MAIN, DIM, BRIGHT = ".", "dim", "bright"
 # Curation accepts larger meshes than texturing does by default, and each of them must be scored.
 CURATED_LIMITS = MeshLimits(triangles=Limits().triangles, file_bytes=Limits().file_bytes)
@@ -26,10 +28,12 @@ CURATED_LIMITS = MeshLimits(triangles=Limits().triangles, file_bytes=Limits().fi
 
 @dataclass(frozen=True)
 class Case:
+    """One asset of the test list, and how its reference pictures are drawn."""
+
     asset_id: str
     view: str
     light: LightName
-    strengths: dict[str, float]  # of the reference in each subfolder
+    strengths: dict[str, float]  # The reference's emission strength in each subfolder.
 
     @property
     def row(self) -> dict[str, object]:
@@ -40,14 +44,14 @@ class Case:
             "true_strength": self.strengths[MAIN],
         }
 
-    def reference(self, asset: Asset, subfolder: str = MAIN) -> np.ndarray:
+    def reference(self, asset: Asset, subfolder: str = MAIN) -> Annotated[Floats, "h w 4"]:
         return asset.views[self.view].reference(self.light, self.strengths[subfolder])
 
 
 def listed_ids(
     dataset: Dataset, split: Split, settings: CaseSettings, must_glow: bool = True
 ) -> list[str]:
-    """Drawn by content, so that the list is the same wherever the assets were curated from."""
+    """Assets are drawn by their content, so the list does not depend on where the files were."""
     if split not in get_args(Split):
         raise GlowkitError(f"split must be one of {', '.join(get_args(Split))}, not {split!r}")
     records = dataset.usable_records(must_glow)
@@ -69,12 +73,13 @@ def listed_cases(dataset: Dataset, split: Split, settings: CaseSettings) -> list
     return [_case(dataset[id_], settings) for id_ in listed_ids(dataset, split, settings)]
 
 
-def stacked(asset: Asset, name: str) -> np.ndarray:
+def stacked(asset: Asset, name: str) -> Annotated[np.ndarray, "view h w ..."]:
+    """One map, such as "albedo", from all of the asset's views."""
     return np.stack([getattr(view, name) for view in asset.views.values()])
 
 
 def bare_mesh(asset: Asset) -> bytes:
-    """A GLB with no materials, and no UVs, whose seams would show where materials change."""
+    """A GLB with no materials. It has no UVs either, because seams show where materials change."""
     mesh = asset.mesh
     bare = trimesh.Trimesh(mesh.vertices, mesh.faces, vertex_normals=mesh.normals, process=False)
     return trimesh.exchange.gltf.export_glb(bare.scene(), include_normals=True)
@@ -93,14 +98,14 @@ def write_test_set(
     data: Dataset | str | Path,
     out: str | Path,
     split: Split = "test",
-    settings: CaseSettings | None = None,
+    settings: CaseSettings | Mapping[str, Any] | None = None,
 ) -> int:
     """Writes each listed asset's bare mesh and references to the new folder `out`.
 
     Returns the number of assets.
     """
-    dataset = open_dataset(data)
-    cases = listed_cases(dataset, split, settings or CaseSettings())
+    settings, dataset = CaseSettings.check(settings), open_dataset(data)
+    cases = listed_cases(dataset, split, settings)
     with new_folder(out) as partial:
         for case in cases:
             write_inputs(case, dataset[case.asset_id], partial)

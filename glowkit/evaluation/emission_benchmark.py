@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ from glowkit.evaluation.results import (
     METHOD,
     Evaluation,
     Example,
-    sheet,
+    Row,
     summarised,
     table_of,
 )
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 MAPS = ("albedo", "emission")
 NO_EMISSION, MEAN_COLOUR, MEAN_STRENGTH = "no emission", "mean colour", "mean strength"
-_LIKENESS = {
+_MAP_METRICS = {
     "psnr": "PSNR ↑",
     "ssim": "SSIM ↑",
     "lpips": "LPIPS ↓",
@@ -49,31 +49,29 @@ _LIKENESS = {
     "object_lpips": "LPIPS on the object ↓",
 }
 TABLES = {
-    "Albedo": {f"albedo_{name}": label for name, label in _LIKENESS.items()}
+    "Albedo": {f"albedo_{name}": label for name, label in _MAP_METRICS.items()}
     | {"albedo_error_near_glow": "Error near glow ↓", "glare_leakage": "Glare leakage ↓"},
     "Emission": {"emission_dice": "Dice ↑"}
-    | {f"emission_{name}": label for name, label in _LIKENESS.items()},
+    | {f"emission_{name}": label for name, label in _MAP_METRICS.items()},
     "Strength": {"strength_rmse": "RMSE ↓"},
 }
 METRICS = [metric for labels in TABLES.values() for metric in labels]
-_OTHER_OUTLINE = 0.9
+# The paper's range of strengths. Any strength beyond it counts as part of the emission map.
+STRENGTH_RANGE = (1.0, 3.0)
+# An outline matches the truth's above the first IoU. Below the second, the notes name the asset.
+_SAME_OUTLINE, _OTHER_OUTLINE = 0.99, 0.9
+# "Near glow" is within this share of the frame's side: 16 px at 512.
+_GLARE_REACH = 1 / 32
 _LISTED_IDS = 10
-
-Row = dict[str, Any]
-
-
-# The paper's range. What a file's strength has beyond it counts as part of the emission map.
-STRENGTHS = (1.0, 3.0)
-_SAME_OUTLINE = 0.99
 
 
 @dataclass(frozen=True)
 class Appearance:
-    """Images are (view, height, width, ...), as a dataset's."""
+    """An asset's maps under a dataset's cameras: the true ones, or a prediction's."""
 
-    albedo: Floats
-    emission: Floats
-    mask: Floats
+    albedo: Annotated[Floats, "view h w 3"]
+    emission: Annotated[Floats, "view h w 3"]
+    mask: Annotated[Floats, "view h w"]
     strength: float
 
     @classmethod
@@ -82,24 +80,24 @@ class Appearance:
         return cls(albedo, emission, mask, strength)
 
     @classmethod
-    def of_nothing(cls, true: "Appearance") -> Self:
+    def empty(cls, true: "Appearance") -> Self:
         """An empty frame, at glTF's default strength."""
         black = np.zeros_like(true.albedo)
         return cls(black, black, np.zeros_like(true.mask), 1.0)
 
     @classmethod
     def of_file(cls, path: Path, asset: Asset) -> Self:
-        """The mesh may have been moved, scaled, remeshed or unwrapped, but not turned."""
+        """Draws a prediction. It may be moved, scaled, remeshed or unwrapped, but not turned."""
         scene = load_scene(path, CURATED_LIMITS)
         with reading_materials(path):
             colour, emission = MaterialSampler.base_colour(scene), MaterialSampler.emission(scene)
             strength, factor = emissive_strength(scene), highest_emission_factor(scene)
         # As in curation, no map is brighter than 1.
-        gain = factor / max(np.clip(strength, *STRENGTHS), factor * emission.peak_light)
+        gain = factor / max(np.clip(strength, *STRENGTH_RANGE), factor * emission.peak_light)
         rasters = _best_framed(scene, colour, asset)
         return cls(
-            np.stack([_map(raster, colour, 1) for raster in rasters]),
-            np.stack([_map(raster, emission, gain) for raster in rasters]),
+            np.stack([_draw_map(raster, colour, 1) for raster in rasters]),
+            np.stack([_draw_map(raster, emission, gain) for raster in rasters]),
             np.stack([raster.mask for raster in rasters]),
             strength,
         )
@@ -112,31 +110,31 @@ def score_predictions(
     perceptual: "PerceptualMetrics",
     progress: bool,
 ) -> Evaluation:
-    found = {subfolder: predictions_in(folder / subfolder) for subfolder in (MAIN, DIM, BRIGHT)}
+    files = {subfolder: predictions_in(folder / subfolder) for subfolder in (MAIN, DIM, BRIGHT)}
     mean_strength = float(np.mean([case.strengths[MAIN] for case in cases]))
     rows: dict[str, list[Row]] = defaultdict(list)
     examples = []
     for case in tqdm(cases, "scores", unit="asset", disable=not progress):
         asset = dataset[case.asset_id]
         true = Appearance.true(asset, case.strengths[MAIN])
-        paths = {name: found[name].get(case.asset_id) for name in case.strengths}
-        shown, state = _read(paths[MAIN], asset, true)
+        paths = {name: files[name].get(case.asset_id) for name in case.strengths}
+        found, state = _read(paths[MAIN], asset, true)
         glare = {"glare_leakage": _glare_leakage(case, paths, asset, true)}
         albedo, emission = (_mean_colour(getattr(true, name), true.mask) for name in MAPS)
         flat = replace(true, albedo=albedo, emission=emission)
         scored = {
-            METHOD: state | _scores(METHOD, shown, true, MAPS, perceptual) | glare,
+            METHOD: state | _scores(METHOD, found, true, MAPS, perceptual) | glare,
             NO_EMISSION: _scores(
-                NO_EMISSION, Appearance.of_nothing(true), true, ("emission",), perceptual
+                NO_EMISSION, Appearance.empty(true), true, ("emission",), perceptual
             ),
             MEAN_COLOUR: _scores(MEAN_COLOUR, flat, true, MAPS, perceptual),
         }
-        for method, strength in ((METHOD, shown.strength), (MEAN_STRENGTH, mean_strength)):
+        for method, strength in ((METHOD, found.strength), (MEAN_STRENGTH, mean_strength)):
             error = {"strength": strength, "strength_rmse": abs(strength - true.strength)}
             scored[method] = scored.get(method, {}) | error
         for method, row in scored.items():
             rows[method].append(case.row | row)
-        examples.append(_example(case, asset, shown, true, scored[METHOD]))
+        examples.append(_example(case, asset, found, true, scored[METHOD]))
     return _evaluation(rows, examples, perceptual)
 
 
@@ -144,21 +142,27 @@ def predictions_in(folder: Path) -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.[gG][lL][bB]"))}
 
 
+def near_glow(emission: Floats, on_object: Flags) -> Flags:
+    """The pixels of the object that do not glow, beside some that do."""
+    glowing, window = glows(emission), 2 * math.ceil(_GLARE_REACH * emission.shape[1]) + 1
+    return maximum_filter(glowing, (1, window, window)) & on_object & ~glowing
+
+
 def _read(path: Path | None, asset: Asset, true: Appearance) -> tuple[Appearance, Row]:
-    """What cannot be read is scored as an empty frame, so that leaving a hard case out costs."""
-    shown, status, detail = Appearance.of_nothing(true), "missing", None
+    """A missing or unreadable file scores as an empty frame, so omitting hard cases never pays."""
+    found, status, detail = Appearance.empty(true), "missing", None
     if path:
         try:
-            shown, status = Appearance.of_file(path, asset), "scored"
+            found, status = Appearance.of_file(path, asset), "scored"
         except GlowkitError as error:
             status, detail = "unreadable", str(error).encode(errors="backslashreplace").decode()
-    outline = overlap(shown.mask > 0, true.mask > 0)
-    return shown, {"status": status, "detail": detail, "outline_iou": outline}
+    outline = overlap(found.mask > 0, true.mask > 0)
+    return found, {"status": status, "detail": detail, "outline_iou": outline}
 
 
 def _scores(
     method: str,
-    shown: Appearance,
+    found: Appearance,
     true: Appearance,
     maps: tuple[str, ...],
     perceptual: "PerceptualMetrics",
@@ -166,13 +170,13 @@ def _scores(
     row: Row = {}
     on_object = true.mask > 0
     for name in maps:
-        pictures = getattr(shown, name), getattr(true, name), on_object
+        pictures = getattr(found, name), getattr(true, name), on_object
         scores = pixel_scores(*pictures) | perceptual.compare((method, name), *pictures)
         row |= {f"{name}_{metric}": value for metric, value in scores.items()}
     if "albedo" in maps:
         near = near_glow(true.emission, on_object)
-        row["albedo_error_near_glow"] = mean_error(shown.albedo, true.albedo, near)
-    return row | {"emission_dice": emission_dice(shown.emission, true.emission)}
+        row["albedo_error_near_glow"] = _mean_error(found.albedo, true.albedo, near)
+    return row | {"emission_dice": emission_dice(found.emission, true.emission)}
 
 
 def _glare_leakage(
@@ -181,32 +185,36 @@ def _glare_leakage(
     """How much the albedo's error near glow grows, for each unit of the reference's strength."""
     near, errors = near_glow(true.emission, true.mask > 0), []
     for subfolder in (DIM, BRIGHT):
-        shown, state = _read(paths.get(subfolder), asset, true)
+        found, state = _read(paths.get(subfolder), asset, true)
         if state["status"] != "scored":
             return np.nan
-        errors.append(mean_error(shown.albedo, true.albedo, near))
+        errors.append(_mean_error(found.albedo, true.albedo, near))
     return (errors[1] - errors[0]) / (case.strengths[BRIGHT] - case.strengths[DIM])
 
 
+def _mean_error(found: Floats, true: Floats, where: Flags) -> float:
+    return float(np.abs(found[where] - true[where]).mean()) if where.any() else math.nan
+
+
 def _mean_colour(maps: Floats, mask: Floats) -> Floats:
-    """The asset's own, so no flat colour has a higher PSNR."""
+    """Fills the object with its own mean colour. No other flat colour has a higher PSNR."""
     return (mask > 0)[..., None] * maps[mask > 0].mean(axis=0, dtype=float).astype(np.float32)
 
 
-def _example(case: Case, asset: Asset, shown: Appearance, true: Appearance, row: Row) -> Example:
+def _example(case: Case, asset: Asset, found: Appearance, true: Appearance, row: Row) -> Example:
     reference = case.reference(asset)
     first = reference[..., :3] * reference[..., 3:] + 0.2 * (1 - reference[..., 3:])
     views = [list(asset.views).index(name) for name in ("front_right", "back_left")]
     rows = [
         [start, *each.albedo[views], *each.emission[views]]
-        for start, each in ((first, true), (np.zeros_like(first), shown))
+        for start, each in ((first, true), (np.zeros_like(first), found))
     ]
     rank = row["emission_dice"], row["albedo_object_psnr"]
     caption = (
         f"{row['status']}, Dice {rank[0]:.2f}, albedo {rank[1]:.1f} dB on the object, "
-        f"strength {shown.strength:.2f} for {true.strength:.2f}"
+        f"strength {found.strength:.2f} for {true.strength:.2f}"
     )
-    return Example(case.asset_id, rank, caption, sheet(rows))
+    return Example.of(case.asset_id, rank, caption, rows)
 
 
 def _evaluation(
@@ -229,14 +237,14 @@ def _evaluation(
         pd.concat(tables, names=["method"]).reset_index("method").reset_index(drop=True),
         summary,
         [table_of(title, summary, labels, unavailable) for title, labels in TABLES.items()],
-        [*_counts(scores), *perceptual.notes, INTERVALS],
+        [*_status_notes(scores), *perceptual.notes, INTERVALS],
         examples,
         "Above, the reference and the true albedo and emission. Below, the prediction's. "
         "Ranked by Dice.",
     )
 
 
-def _counts(scores: pd.DataFrame) -> list[str]:
+def _status_notes(scores: pd.DataFrame) -> list[str]:
     is_scored = scores["status"] == "scored"
     groups = {
         "Missing, and scored as an empty frame": scores["status"] == "missing",
@@ -254,7 +262,7 @@ def _counts(scores: pd.DataFrame) -> list[str]:
 
 
 def _best_framed(scene: Scene, colour: MaterialSampler, asset: Asset) -> list[Raster]:
-    """A bare mesh has lost its ground and specks already; a source file has them still."""
+    """Tries both framings, because a source file may have a ground plane that a bare mesh lacks."""
     true, tried = stacked(asset, "mask") > 0, {}
     for whole_scene in (True, False):
         rasteriser = Rasteriser(frame_scene(scene, whole_scene), colour.is_clear)
@@ -265,30 +273,16 @@ def _best_framed(scene: Scene, colour: MaterialSampler, asset: Asset) -> list[Ra
     return tried[max(tried)]
 
 
-def _map(raster: Raster, look: MaterialSampler, gain: float) -> Floats:
-    """Averaged as light over each pixel's rays, and rounded to 8 bits, as the dataset's are."""
+def _draw_map(raster: Raster, sampler: MaterialSampler, gain: float) -> Floats:
+    """As in the dataset, averages linear light over each pixel's rays, and rounds to 8 bits."""
     faces, weights = raster.rays.faces.ravel(), raster.rays.weights.reshape(-1, 2)
     light = np.zeros((len(faces), 3), np.float32)
 
     def look_up(rows: slice) -> None:
         hits = rows.start + np.flatnonzero(faces[rows] >= 0)
-        light[hits] = look.light_at(faces[hits], weights.take(hits, axis=0))
+        light[hits] = sampler.light_at(faces[hits], weights.take(hits, axis=0))
 
     in_chunks(look_up, len(faces))
     totals = light.reshape(*raster.rays.faces.shape, 3).sum(axis=0)
     colours = linear_to_srgb(gain * totals / (raster.rays.faces >= 0).sum(axis=0)[:, None])
     return raster.image(np.rint(colours * 255).astype(np.float32) / 255)
-
-
-# Of the frame's side: 16 px at 512.
-_GLARE_REACH = 1 / 32
-
-
-def near_glow(emission: Floats, on_object: Flags) -> Flags:
-    """The pixels of the object that do not glow, beside some that do."""
-    glowing, window = glows(emission), 2 * math.ceil(_GLARE_REACH * emission.shape[1]) + 1
-    return maximum_filter(glowing, (1, window, window)) & on_object & ~glowing
-
-
-def mean_error(found: Floats, true: Floats, where: Flags) -> float:
-    return float(np.abs(found[where] - true[where]).mean()) if where.any() else math.nan

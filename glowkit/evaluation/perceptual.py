@@ -1,9 +1,9 @@
-"""LPIPS, FID, CLIP-FID and CLIP-I. A metric whose network cannot be had is left unscored."""
+"""LPIPS, FID, CLIP-FID and CLIP-I. A metric whose network cannot be loaded is left unscored."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
@@ -31,18 +31,18 @@ _METRICS_OF = {
     "clip": ("clip_i", "clip_fid"),
     "inception": ("fid",),
 }
-# It comes as a pickle, so nothing else may be loaded in its place.
+# The file is a pickle, so the download must be exactly this one.
 _INCEPTION_SHA256 = "6726825d0af5f729cebd5821db510b11b1cfad8faad88a03f1befd49fb9129b2"
 _TITLES = {"lpips": "LPIPS is", "clip": "CLIP-FID and CLIP-I are", "inception": "FID is"}
 
 
 class PerceptualMetrics:
-    """Remembers the features of all that it compares, for `distances`."""
+    """Compares pictures, and keeps their features for the Fréchet distances."""
 
     def __init__(self, settings: Networks, device: str | None) -> None:
         self._device = chosen_device(device)
         self._networks: dict[str, Callable[..., Tensor]] = {}
-        self.unavailable: dict[str, str] = {}  # why, by network
+        self.unavailable: dict[str, str] = {}  # The cause, for each network that is missing.
         loaders = {"lpips": _lpips, "clip": _clip, "inception": _inception}
         for name, source in settings:
             try:
@@ -65,9 +65,13 @@ class PerceptualMetrics:
 
     @torch.no_grad()
     def compare(
-        self, group: Hashable, found: Floats, true: Floats, on_object: Flags
+        self,
+        group: Hashable,
+        found: Annotated[Floats, "view h w 3"],
+        true: Annotated[Floats, "view h w 3"],
+        on_object: Annotated[Flags, "view h w"],
     ) -> dict[str, float]:
-        """Of one asset's (view, height, width, 3) pictures."""
+        """Scores one asset's pictures, and adds their features to `group`."""
         scores: dict[str, Any] = {}
         pairs = channels_first(np.stack([found, true], axis=1)).to(self._device)
         if lpips := self._networks.get("lpips"):
@@ -81,7 +85,7 @@ class PerceptualMetrics:
         return {name: float(value) for name, value in scores.items()}
 
     def distances(self, group: Hashable) -> dict[str, float]:
-        """Between all the found pictures of a group, and all the true ones."""
+        """FID and CLIP-FID between all the found pictures of a group and all the true ones."""
         return {
             _METRICS_OF[name][-1]: frechet_distance(*np.concatenate(parts).swapaxes(0, 1))
             for name, parts in self._features[group].items()
@@ -89,27 +93,28 @@ class PerceptualMetrics:
 
 
 def frechet_distance(first: Floats, second: Floats) -> float:
-    """Between Gaussians fitted to two sets of (count, features)."""
+    """The Fréchet distance between Gaussians fitted to two sets of feature rows."""
     sets = [each.astype(float) for each in (first, second)]
     # A covariance is R.T @ R. Unlike a matrix square root, this is exact for few pictures too.
     centred = ((each - each.mean(axis=0)) / np.sqrt(len(each) - 1) for each in sets)
     one, other = (np.asarray(np.linalg.qr(each, mode="r")) for each in centred)
-    spread = np.square(one).sum() + np.square(other).sum()
-    shared = np.linalg.norm(one @ other.T, "nuc")
-    return max(float(np.square(sets[0].mean(0) - sets[1].mean(0)).sum() + spread - 2 * shared), 0)
+    traces = np.square(one).sum() + np.square(other).sum()
+    cross = np.linalg.norm(one @ other.T, "nuc")
+    return max(float(np.square(sets[0].mean(0) - sets[1].mean(0)).sum() + traces - 2 * cross), 0)
 
 
 def _lpips(name_or_folder: str, device: torch.device) -> Callable[..., Tensor]:
     with fetching(name_or_folder):
         file = Path(name_or_folder, "model.safetensors")
         path = file if file.exists() else hf_hub_download(name_or_folder, file.name)
-        # The public class would download the same VGG as a pickle, and gives no map.
+        # torchmetrics' public LPIPS downloads VGG as a pickle, and gives no per-pixel map.
+        # pyproject.toml bounds its version, because this class and the file below are private.
         network = lpips_module._LPIPS(pretrained=False, net="vgg", spatial=True, pnet_rand=True)
-        # Part of torchmetrics itself, and in too old a format for torch's safe loader.
+        # This file is installed with torchmetrics. Its format is too old for torch's safe loader.
         heads = Path(lpips_module.__file__).with_name("lpips_models") / "vgg.pth"
         network.load_state_dict(torch.load(heads, "cpu", weights_only=False), strict=False)
         with safe_open(path, "pt") as stored:
-            # Its layers keep torchvision's numbers, as in "slices.1.5.weight".
+            # The layers keep torchvision's numbers, as in "slice2.5.weight".
             for key, weight in network.net.state_dict().items():
                 weight.copy_(stored.get_tensor(".".join(["features", *key.split(".")[-2:]])))
     network.to(device)
@@ -126,11 +131,11 @@ def _clip(name_or_folder: str, device: torch.device) -> Callable[..., Tensor]:
     model.to(device)
     mean, deviation = torch.tensor([OPENAI_CLIP_MEAN, OPENAI_CLIP_STD])[..., None, None].to(device)
 
-    def describe(images: Tensor) -> Tensor:
+    def embed(images: Tensor) -> Tensor:
         resized = interpolate(images, model.config.image_size, mode="bicubic", antialias=True)
         return model((resized.clamp(0, 1) - mean) / deviation).image_embeds
 
-    return describe
+    return embed
 
 
 def _inception(_: Any, device: torch.device) -> Callable[..., Tensor]:

@@ -1,11 +1,12 @@
-"""An asset made anew from a dataset, by baking its true views onto its mesh.
+"""Bakes a dataset's asset into a textured mesh, and renders it with other metallic and roughness.
 
-So no source file is needed, and relit pictures differ in metallic and roughness alone.
+Baking needs no source file, and the relit pictures then differ only in metallic and roughness.
 """
 
 import tempfile
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 
@@ -26,6 +27,8 @@ from glowkit.rendering.supervisor import Blender
 
 
 class BakedAsset:
+    """An asset's bare mesh, with its true views baked into maps."""
+
     def __init__(self, asset: Asset, settings: MaterialSettings) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             (path := Path(scratch, "bare.glb")).write_bytes(bare_mesh(asset))
@@ -39,8 +42,10 @@ class BakedAsset:
         maps = prepared.atlas.image(baker.finish().values)
         self.albedo, self.metallic_roughness = maps[..., :3], maps[..., 3:]
 
-    def label_views(self, labels: Integers) -> Integers:
-        """The class that most of each pixel's rays hit, from a (size, size) label map."""
+    def label_views(
+        self, labels: Annotated[Integers, "size size"]
+    ) -> Annotated[Integers, "view h w"]:
+        """Draws a label map in each view. A pixel takes the label that most of its rays hit."""
         uv, present = self.prepared.atlas.corner_uv, np.unique(labels)
         planes = labels[..., None] == present
         return np.stack(
@@ -63,8 +68,8 @@ class Relighter:
         self._settings, self._resolution = settings, resolution
         self._blender = Blender(Limits())
 
-    def pictures(self, glb: bytes, views: list[str], seed: int) -> Floats:
-        """(view, height, width, 3) sRGB, on black. `seed` draws the light."""
+    def pictures(self, glb: bytes, views: list[str], seed: int) -> Annotated[Floats, "view h w 3"]:
+        """Renders sRGB pictures on black. `seed` draws the light."""
         light, samples = self._settings.light, self._settings.samples
         assert light
         plan = RenderPlan(

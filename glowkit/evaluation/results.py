@@ -1,28 +1,31 @@
-"""What an evaluation found, and the files that it is saved as."""
+"""An evaluation's results: means with bootstrap intervals, their tables, and the saved files."""
 
 import json
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from glowkit.core import files
 from glowkit.core.arrays import Floats
-from glowkit.imaging.pictures import encode_jpeg, to_image
+from glowkit.imaging.pictures import encode_jpeg
+from glowkit.imaging.sheets import contact_sheet
 from glowkit.report import templating
 
 RESAMPLES = 2000
-# Columns that end so hold an error, which is summed up as a root mean square.
-_ROOTED = "_rmse"
+# A column with this suffix holds errors. Its summary is their root mean square.
+_RMSE_SUFFIX = "_rmse"
 METHOD = "this method"
 SCORES_FILE, SUMMARY_FILE, TABLES_FILE = "scores.parquet", "summary.parquet", "results.md"
 INTERVALS = f"Brackets hold 95% intervals, from {RESAMPLES:,} bootstrap draws of the assets."
 _SHOWN_CASES = 6
 _TILE_SIDE = 128
+
+Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -38,24 +41,36 @@ class Table:
 
 @dataclass(frozen=True)
 class Example:
+    """One asset on the results page."""
+
     asset_id: str
-    rank: tuple[float, ...]  # higher is better
+    rank: tuple[float, ...]  # Higher is better.
     caption: str
-    sheet: str  # a JPEG, in base 64
+    sheet: str  # A JPEG, in base 64.
+
+    @classmethod
+    def of(
+        cls, asset_id: str, rank: tuple[float, ...], caption: str, rows: list[list[Floats]]
+    ) -> Self:
+        jpeg = encode_jpeg(contact_sheet(rows, _TILE_SIDE))
+        return cls(asset_id, rank, caption, b64encode(jpeg).decode())
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The result of `glowkit evaluate`."""
+
     title: str
-    scores: pd.DataFrame = field(repr=False)  # a row for each asset
-    baselines: pd.DataFrame = field(repr=False)  # for each trivial `method` and asset
-    summary: pd.DataFrame = field(repr=False)  # for each `method` and `metric`
+    scores: pd.DataFrame = field(repr=False)  # A row for each asset.
+    baselines: pd.DataFrame = field(repr=False)  # A row for each trivial `method` and asset.
+    summary: pd.DataFrame = field(repr=False)  # A row for each `method` and `metric`.
     tables: list[Table] = field(repr=False)
     notes: list[str]
     examples: list[Example] = field(repr=False)
-    legend: str = field(repr=False)  # of the examples' sheets
+    legend: str = field(repr=False)  # What the examples' sheets show.
 
     def value(self, metric: str, method: str = METHOD) -> float:
+        """The summary's value of a metric, for the scored method or for a trivial one."""
         return float(self.summary.set_index(["method", "metric"]).loc[(method, metric), "value"])
 
     def markdown(self) -> str:
@@ -63,7 +78,7 @@ class Evaluation:
         return "\n\n".join([f"# {self.title}", notes, *map(Table.markdown, self.tables)]) + "\n"
 
     def save(self, out: Path, record: dict[str, Any]) -> None:
-        """`record` says what was scored, and how. The table appears last."""
+        """`record` says what was scored and how. The Markdown file is written last."""
         contents = {
             SCORES_FILE: self.scores.to_parquet(),
             "baselines.parquet": self.baselines.to_parquet(),
@@ -82,18 +97,10 @@ class Evaluation:
         return templating.render("glowkit.evaluation", "results.html", evaluation=self, sides=sides)
 
 
-def sheet(rows: list[list[Floats]]) -> str:
-    """Of square (side, side, 3) pictures."""
-    size = _TILE_SIDE, _TILE_SIDE
-    tiles = [[np.asarray(to_image(each).resize(size)) for each in row] for row in rows]
-    whole = to_image(np.vstack([np.hstack(row) for row in tiles]) / 255)
-    return b64encode(encode_jpeg(whole)).decode()
-
-
 def estimate(values: Floats, metric: str = "") -> dict[str, float]:
     """The mean over assets that have a value, and its 95% percentile-bootstrap interval."""
     values = np.asarray(values, float)
-    values, power = values[~np.isnan(values)], 2 if metric.endswith(_ROOTED) else 1
+    values, power = values[~np.isnan(values)], 2 if metric.endswith(_RMSE_SUFFIX) else 1
     if not len(values):
         return {"value": np.nan, "low": np.nan, "high": np.nan, "assets": 0}
     random, powers = np.random.default_rng(0), values**power
@@ -102,8 +109,8 @@ def estimate(values: Floats, metric: str = "") -> dict[str, float]:
     return {"value": value, "low": low, "high": high, "assets": len(values)}
 
 
-def summarised(scores: Mapping[str, pd.DataFrame], metrics: Sequence[str]) -> list[dict]:
-    """A row for each method and each of the metrics that it has."""
+def summarised(scores: Mapping[str, pd.DataFrame], metrics: Sequence[str]) -> list[Row]:
+    """A summary row for each method and each of the metrics that it has."""
     return [
         {"method": method, "metric": metric} | estimate(table[metric].to_numpy(), metric)
         for method, table in scores.items()
@@ -112,8 +119,8 @@ def summarised(scores: Mapping[str, pd.DataFrame], metrics: Sequence[str]) -> li
     ]
 
 
-def figure(row: Mapping[str, Any], metric: str) -> str:
-    """As in "21.3 (20.1 to 22.6)"."""
+def format_estimate(row: Mapping[str, Any], metric: str) -> str:
+    """Formats a summary row, as in "21.3 (20.1 to 22.6)"."""
     digits = 1 if metric.endswith(("psnr", "fid")) else 3
     value, low, high = (f"{row[name]:z.{digits}f}" for name in ("value", "low", "high"))
     return value if np.isnan(row["low"]) else f"{value} ({low} to {high})"
@@ -128,7 +135,7 @@ def table_of(
 
     def cell(method: str, metric: str) -> str:
         if (method, metric) in known:
-            return figure(known[method, metric], metric)
+            return format_estimate(known[method, metric], metric)
         return "unavailable" if metric in unavailable else "-"
 
     rows = [[label, *(cell(each, metric) for each in methods)] for metric, label in labels.items()]

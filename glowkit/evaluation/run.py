@@ -1,11 +1,13 @@
-"""`glowkit.evaluate`: tells what it is given, and scores it."""
+"""`glowkit.evaluate`: picks the benchmark, runs a checkpoint if it is given one, and scores."""
 
 import hashlib
 import json
 import logging
 import tempfile
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from safetensors import SafetensorError, safe_open
 from tqdm import tqdm
@@ -27,23 +29,26 @@ from glowkit.manifests.mio_folder import is_mio_folder
 from glowkit.manifests.reader import Dataset, open_dataset
 from glowkit.models.config import SEGMENTER_FILE, UNET_FILE
 
+# Under this key, each predicted GLB records a digest of everything that it was made from.
+_INPUTS_KEY = "evaluated_from"
+
 
 def evaluate(
     predictions: str | Path,
     data: Dataset | str | Path,
     out: str | Path,
     split: Split = "test",
-    settings: EvaluationSettings | None = None,
+    settings: EvaluationSettings | Mapping[str, Any] | None = None,
     *,
     device: str | None = None,
     progress: bool = True,
 ) -> Evaluation:
     """Scores a folder of `<asset_id>.glb`, or a checkpoint, and writes the results into `out`."""
-    settings = settings or EvaluationSettings()
+    settings = EvaluationSettings.check(settings)
     source, folder = Path(files.absolute(predictions)), files.local_output(out, "an evaluation")
     if not source.is_dir():
         raise GlowkitError(f"{predictions} is not a folder of predictions, or a checkpoint")
-    folder.mkdir(parents=True, exist_ok=True)  # Refused now, and not after hours.
+    folder.mkdir(parents=True, exist_ok=True)  # A bad `out` fails before hours of work.
     location = data.folder if isinstance(data, Dataset) else files.absolute(data)
     is_emissiongen = (source / UNET_FILE).exists()
 
@@ -61,11 +66,11 @@ def evaluate(
                 pipeline, open_dataset(data), split, settings, device, progress
             )
     else:
-        dataset, painted = open_dataset(data), source
+        dataset, predicted = open_dataset(data), source
         cases = listed_cases(dataset, split, settings)
         if is_emissiongen:
-            painted = folder / "predictions"
-            predict_cases(source, dataset, cases, painted, settings, device, progress)
+            predicted = folder / "predictions"
+            predict_cases(source, dataset, cases, predicted, settings, device, progress)
         elif not predictions_in(source).keys() & {case.asset_id for case in cases}:
             raise GlowkitError(
                 f"{predictions} is no checkpoint, and has no file for any of the {len(cases)} "
@@ -74,17 +79,13 @@ def evaluate(
         from glowkit.evaluation.perceptual import PerceptualMetrics
 
         perceptual = PerceptualMetrics(settings.networks, device)
-        result = score_predictions(painted, dataset, cases, perceptual, progress)
+        result = score_predictions(predicted, dataset, cases, perceptual, progress)
 
     if split == "all":
         result.notes.insert(0, "Every split is scored, and so are any assets that were trained on.")
     scored = {"predictions": str(source), "data": location, "split": split}
     result.save(folder, scored | {"settings": settings.model_dump(mode="json")})
     return result
-
-
-# In each GLB's record: a digest of all that it was made from.
-_STAMP = "evaluated_from"
 
 
 def predict_cases(
@@ -96,27 +97,30 @@ def predict_cases(
     device: str | None,
     progress: bool,
 ) -> None:
-    """Into `folder`. What the same weights made there from the same inputs is kept."""
+    """Runs an EmissionGen checkpoint on the files that any other method is given.
+
+    A GLB in `folder` is kept if the same weights made it from the same inputs.
+    """
     size = settings.texture_size_for(dataset.settings["render"]["resolution"])
-    weights = [_digest(path) for path in sorted(checkpoint.glob("*.safetensors"))]
+    weights = [_weights_digest(path) for path in sorted(checkpoint.glob("*.safetensors"))]
 
     def outdated(case: Case) -> dict[Path, str]:
-        """Each such file's name, and the stamp that it should have."""
+        """The case's missing or outdated files, each with the digest that it should record."""
         shown = dataset[case.asset_id].record["render_hash"], case.view, case.light
-        stamps = {}
+        digests = {}
         for subfolder, strength in case.strengths.items():
             inputs = json.dumps([__version__, weights, settings.seed, size, shown, strength])
             name = Path(subfolder, f"{case.asset_id}.glb")
-            stamps[name] = hashlib.sha256(inputs.encode()).hexdigest()[:16]
-        return {name: it for name, it in stamps.items() if _stamp_of(folder / name) != it}
+            digests[name] = hashlib.sha256(inputs.encode()).hexdigest()[:16]
+        return {name: it for name, it in digests.items() if _recorded_digest(folder / name) != it}
 
-    if not (work := [(case, stamps) for case in cases if (stamps := outdated(case))]):
+    if not (work := [(case, digests) for case in cases if (digests := outdated(case))]):
         return
     pipeline = TexturePipeline.from_pretrained(checkpoint, device=device)
-    # Curation has taken the ground and specks away already.
+    # Curation has already removed any ground plane and far specks.
     texturing = TextureSettings(texture_size=size, whole_scene=True)
-    for case, stamps in tqdm(work, "predictions", unit="asset", disable=not progress):
-        for name in stamps:
+    for case, digests in tqdm(work, "predictions", unit="asset", disable=not progress):
+        for name in digests:
             (folder / name).unlink(missing_ok=True)
         with tempfile.TemporaryDirectory() as scratch:
             write_inputs(case, dataset[case.asset_id], Path(scratch))
@@ -126,15 +130,15 @@ def predict_cases(
                 logging.getLogger(__name__).warning("%s will count as missing", error)
                 continue
             prepared = PreparedMesh.prepare(mesh, texturing)
-            for name, stamp in stamps.items():
+            for name, digest in digests.items():
                 picture = scratch / name.with_suffix(".png")
                 textured = pipeline(prepared, picture, texturing, seed=settings.seed)
-                textured.record[_STAMP] = stamp
+                textured.record[_INPUTS_KEY] = digest
                 files.write_bytes(str(folder / name), textured.glb())
 
 
-def _digest(weights_file: Path) -> str:
-    """safetensors orders its header anew each time that it writes the same weights."""
+def _weights_digest(weights_file: Path) -> str:
+    """Skips the header, because safetensors orders it differently each time that it is written."""
     try:
         with safe_open(weights_file, "np") as stored:
             digest = hashlib.sha256(json.dumps(stored.metadata(), sort_keys=True).encode())
@@ -145,9 +149,9 @@ def _digest(weights_file: Path) -> str:
         return hashlib.file_digest(file, lambda: digest).hexdigest()
 
 
-def _stamp_of(path: Path) -> str | None:
+def _recorded_digest(path: Path) -> str | None:
     if not path.exists():
         return None
     with suppress(AssetError), malformed_is_unreadable():
-        return GltfDocument.read(path).json["materials"][0]["extras"]["glowkit"][_STAMP]
+        return GltfDocument.read(path).json["materials"][0]["extras"]["glowkit"][_INPUTS_KEY]
     raise GlowkitError(f"{path} was not written by `glowkit evaluate`: choose another --out")

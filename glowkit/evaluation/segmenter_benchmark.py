@@ -1,9 +1,9 @@
-"""Scores a segmenter on a dataset's assets, through the whole of `glowkit materials`."""
+"""MaterialSeg3D's benchmarks: a segmenter on a dataset's assets, or on a MIO folder's pictures."""
 
 from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
@@ -21,9 +21,9 @@ from glowkit.evaluation.results import (
     RESAMPLES,
     Evaluation,
     Example,
+    Row,
     Table,
-    figure,
-    sheet,
+    format_estimate,
     summarised,
     table_of,
 )
@@ -47,6 +47,7 @@ from glowkit.training.segmenter.labelled_pictures import MioPictures, squared
 from glowkit.training.settings import SegmenterSettings
 
 CONSTANT = "best constant"
+_ALL = "all"
 _CHANNELS = ("metallic", "roughness")
 _RELIT = {"psnr": "PSNR", "ssim": "SSIM", "object_psnr": "PSNR on the object", "clip_i": "CLIP"}
 TABLES = {
@@ -62,7 +63,7 @@ TABLES = {
     },
 }
 _REFERENCE_VIEW, _NOVEL_VIEWS = "front", 3
-# By Objaverse's categories.
+# MIO's metaclass for each of Objaverse's categories.
 _METACLASSES = {
     "cars-vehicles": "car",
     "furniture-home": "furniture",
@@ -70,8 +71,6 @@ _METACLASSES = {
     "music": "instrument",
     "nature-plants": "plant",
 }
-
-Row = dict[str, Any]
 
 
 def score_on_assets(
@@ -82,6 +81,7 @@ def score_on_assets(
     device: str | None,
     progress: bool,
 ) -> Evaluation:
+    """Runs the whole of `glowkit materials` on each asset, and compares with its true maps."""
     ids, table = listed_ids(dataset, split, settings, must_glow=False), pipeline.segmenter.labels
     resolution = dataset.settings["render"]["resolution"]
     voting = MaterialSettings(texture_size=settings.texture_size_for(resolution), whole_scene=True)
@@ -116,7 +116,7 @@ def score_on_assets(
                 for method, row in relit:
                     scored[method] |= row
             confusion = label_confusion(_true_labels(asset, true, table), labels, table)
-            confusions.append(confusion / max(confusion.sum(), 1))  # Every asset counts alike.
+            confusions.append(confusion / max(confusion.sum(), 1))  # Assets weigh the same.
             for method, row in scored.items():
                 rows[method].append({"asset_id": asset_id, "metaclass": _metaclass(asset)} | row)
             examples.append(_example(asset, true, found, scored[METHOD]))
@@ -144,6 +144,72 @@ def score_on_assets(
         examples,
         "The albedo; the true metallic and that found; the true roughness and that found.",
     )
+
+
+def score_on_pictures(
+    segmenter: Segmenter,
+    folder: Path,
+    split: Split,
+    encoding: mio_folder.Encoding | None,
+    progress: bool,
+) -> Evaluation:
+    """Scores every picture of the split. The network is not told their metaclasses."""
+    if segmenter.labels != MIO:
+        raise GlowkitError("this segmenter's classes are not MIO's: score it on a curated dataset")
+    splits = mio_folder.SPLIT_FOLDERS if split == "all" else [split]
+    pairs = [pair for name in splits for pair in mio_folder.find_pairs(folder, name)]
+    if not pairs:
+        raise GlowkitError(f"the {split} split of {folder} is empty: choose another with --split")
+    # As in training, the encoding is detected from the whole folder.
+    pictures = MioPictures(folder, SegmenterSettings(split="all", mio_encoding=encoding))
+    rows, confusions, examples, colours = [], [], [], label_colours()
+    for pair in tqdm(pairs, "scores", unit="picture", disable=not progress):
+        picture, labels = squared(*pictures.read(pair), segmenter.resolution)
+        shown, true = channels_last(picture), labels.numpy()
+        found = segmenter.votes(shown, len(true)).argmax(axis=2) + 1
+        confusions.append(confusion := label_confusion(true, found, MIO))
+        accuracy = confusion.trace() / confusion.sum() if confusion.any() else np.nan
+        name = str(pair.picture.relative_to(folder)).encode(errors="backslashreplace").decode()
+        rows.append({"asset_id": name, "metaclass": pair.metaclass, "accuracy": accuracy})
+        if confusion.any():
+            tiles = [shown, colours[true], colours[found * (true != BACKGROUND)]]
+            examples.append(Example.of(name, (accuracy,), f"{accuracy:.0%} right", [tiles]))
+    summary, tables = class_scores(np.stack(confusions), [row["metaclass"] for row in rows], MIO)
+    return Evaluation(
+        "Material segmentation",
+        pd.DataFrame(rows),
+        pd.DataFrame(columns=["method", "asset_id"]),
+        pd.DataFrame({"method": METHOD} | row for row in summary),
+        tables,
+        [f"{len(pairs)} pictures, each of which counts as an asset.", INTERVALS],
+        examples,
+        "The picture, its labels, and those found.",
+    )
+
+
+def class_scores(
+    confusions: Annotated[Floats, "items classes classes"],
+    metaclasses: list[str],
+    table: LabelTable,
+) -> tuple[list[Row], list[Table]]:
+    """Table 4 of the paper: IoU by class and mIoU by metaclass, as summary rows and tables."""
+    if not confusions.any():
+        return [], []
+    total = confusions.sum(axis=0)
+    by_class = [
+        [name, f"{pixels / total.sum():.1%}", "-" if np.isnan(iou) else f"{iou:.3f}"]
+        for name, pixels, iou in zip(table.names, total.sum(1), class_ious(total), strict=True)
+    ]
+    rows, by_metaclass = [], []
+    for name in [_ALL, *sorted(set(metaclasses))]:
+        own = confusions[[name in (_ALL, each) for each in metaclasses]]
+        if len(own := own[own.any(axis=(1, 2))]):
+            rows.append({"metric": "miou" if name == _ALL else f"{name}_miou"} | _miou(own))
+            by_metaclass.append([name, str(len(own)), format_estimate(rows[-1], "miou")])
+    return rows, [
+        Table("By metaclass", ["", "Count", "mIoU ↑"], by_metaclass),
+        Table("By class", ["", "Share of the pixels", "IoU ↑"], by_class),
+    ]
 
 
 def _best_constants(dataset: Dataset, ids: list[str]) -> tuple[Floats, Floats]:
@@ -186,7 +252,7 @@ def _relit(
     for method, values in maps.items():
         found = relighter.pictures(baked.glb(values), views, seed)
         for kind, part in (("reference", slice(1)), ("novel", slice(1, None))):
-            if on_object[part].any():  # A sheet, seen edge on, covers nothing.
+            if on_object[part].any():  # A flat asset seen edge on covers no pixel.
                 pictures = found[part], true[part], on_object[part]
                 scores = pixel_scores(*pictures) | perceptual.compare(None, *pictures)
                 rows.append((method, {f"{kind}_{name}": it for name, it in scores.items()}))
@@ -210,78 +276,11 @@ def _example(asset: Asset, true: Floats, found: Floats, row: Row) -> Example:
     errors = row["metallic_mae"], row["roughness_mae"]
     caption = f"metallic error {errors[0]:.2f}, roughness error {errors[1]:.2f}"
     tiles = [asset.views["front_right"].albedo, *greys]
-    return Example(asset.asset_id, (-sum(errors),), caption, sheet([tiles]))
-
-
-def score_on_pictures(
-    segmenter: Segmenter,
-    folder: Path,
-    split: Split,
-    encoding: mio_folder.Encoding | None,
-    progress: bool,
-) -> Evaluation:
-    """Every picture of the split. The network is not told their metaclasses."""
-    if segmenter.labels != MIO:
-        raise GlowkitError("this segmenter's classes are not MIO's: score it on a curated dataset")
-    splits = mio_folder.SPLIT_FOLDERS if split == "all" else [split]
-    pairs = [pair for name in splits for pair in mio_folder.find_pairs(folder, name)]
-    if not pairs:
-        raise GlowkitError(f"the {split} split of {folder} is empty: choose another with --split")
-    # All of the folder tells its encoding, as in training.
-    pictures = MioPictures(folder, SegmenterSettings(split="all", mio_encoding=encoding))
-    rows, confusions, examples, colours = [], [], [], label_colours()
-    for pair in tqdm(pairs, "scores", unit="picture", disable=not progress):
-        picture, labels = squared(*pictures.read(pair), segmenter.resolution)
-        shown, true = channels_last(picture), labels.numpy()
-        found = segmenter.votes(shown, len(true)).argmax(axis=2) + 1
-        confusions.append(confusion := label_confusion(true, found, MIO))
-        accuracy = confusion.trace() / confusion.sum() if confusion.any() else np.nan
-        name = str(pair.picture.relative_to(folder)).encode(errors="backslashreplace").decode()
-        rows.append({"asset_id": name, "metaclass": pair.metaclass, "accuracy": accuracy})
-        if confusion.any():
-            tiles = [shown, colours[true], colours[found * (true != BACKGROUND)]]
-            examples.append(Example(name, (accuracy,), f"{accuracy:.0%} right", sheet([tiles])))
-    summary, tables = class_scores(np.stack(confusions), [row["metaclass"] for row in rows], MIO)
-    return Evaluation(
-        "Material segmentation",
-        pd.DataFrame(rows),
-        pd.DataFrame(columns=["method", "asset_id"]),
-        pd.DataFrame({"method": METHOD} | row for row in summary),
-        tables,
-        [f"{len(pairs)} pictures, each of which counts as an asset.", INTERVALS],
-        examples,
-        "The picture, its labels, and those found.",
-    )
-
-
-ALL = "all"
-
-
-def class_scores(
-    confusions: Floats, metaclasses: list[str], table: LabelTable
-) -> tuple[list[dict], list[Table]]:
-    """Summary rows and tables, from (items, classes, classes) and each item's metaclass."""
-    if not confusions.any():
-        return [], []
-    total = confusions.sum(axis=0)
-    by_class = [
-        [name, f"{pixels / total.sum():.1%}", "-" if np.isnan(iou) else f"{iou:.3f}"]
-        for name, pixels, iou in zip(table.names, total.sum(1), class_ious(total), strict=True)
-    ]
-    rows, by_metaclass = [], []
-    for name in [ALL, *sorted(set(metaclasses))]:
-        own = confusions[[name in (ALL, each) for each in metaclasses]]
-        if len(own := own[own.any(axis=(1, 2))]):
-            rows.append({"metric": "miou" if name == ALL else f"{name}_miou"} | _miou(own))
-            by_metaclass.append([name, str(len(own)), figure(rows[-1], "miou")])
-    return rows, [
-        Table("By metaclass", ["", "Count", "mIoU ↑"], by_metaclass),
-        Table("By class", ["", "Share of the pixels", "IoU ↑"], by_class),
-    ]
+    return Example.of(asset.asset_id, (-sum(errors),), caption, [tiles])
 
 
 def _miou(confusions: Floats) -> dict[str, float]:
-    """Pixels are pooled before IoU is taken, so each draw of the items is pooled anew."""
+    """IoU is taken over pooled pixels, so each bootstrap draw pools its items again."""
     count, random = len(confusions), np.random.default_rng(0)
     draws = random.multinomial(count, np.full(count, 1 / count), RESAMPLES)
     pooled = np.tensordot(np.vstack([np.ones(count), draws]), confusions, 1)

@@ -1,4 +1,4 @@
-"""A small study of EmissionGen from nothing: samples, a dataset, three trainings, their scores."""
+"""A small study of EmissionGen: generates and curates assets, trains three models, scores them."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -27,7 +27,7 @@ from glowkit.samples import write_samples
 from glowkit.training.run import checked_settings, train
 
 FULL = "full"
-# By their folders. The second and third are the paper's two ablations.
+# Each name is also a folder. The second and third are the paper's two ablations.
 VARIANTS: dict[str, dict[str, Any]] = {
     FULL: {},
     "no-segmentation-loss": {"loss": {"dice_weight": 0}},
@@ -65,7 +65,7 @@ _TRAINING = {
 def study(
     out: str | Path,
     real: str | Path | None = None,
-    settings: StudySettings | None = None,
+    settings: StudySettings | Mapping[str, Any] | None = None,
     *,
     progress: bool = True,
 ) -> str:
@@ -73,21 +73,21 @@ def study(
 
     `real` is a source of other assets, which are scored and never trained on.
     """
-    settings, folder = settings or StudySettings(), files.local_output(out, "a study")
+    settings, folder = StudySettings.check(settings), files.local_output(out, "a study")
     curation, training = (
         layered(_CURATION, settings.curation),
         layered(_TRAINING, settings.training),
     )
     checked_settings("emission", settings.preset, training)
     tests: dict[str, tuple[Path, Split]] = {"generated": (folder / "dataset", "test")}
-    curate = glowkit.curate  # Says now, in one line, if Blender and Ray are not installed.
+    curate = glowkit.curate  # Raises here, before any work, if the `curate` extra is missing.
     write_samples(folder / "samples", settings.count)
     curate(folder / "samples", folder / "dataset", curation, progress=progress)
     if real:
         curate(real, folder / "real", curation, progress=progress)
         tests["real"] = folder / "real", "all"
 
-    for data, split in tests.values():  # Refused now, and not after the first training.
+    for data, split in tests.values():  # An empty split fails before the first training.
         listed_ids(open_dataset(data), split, settings.evaluation)
 
     results: dict[str, dict[str, Evaluation]] = {kind: {} for kind in tests}
@@ -112,7 +112,7 @@ def study(
 
 
 def study_tables(results: Mapping[str, Mapping[str, Evaluation]]) -> str:
-    """From the evaluation of each kind of asset, and each variant."""
+    """`results` holds an evaluation for each kind of asset and each variant."""
     tables = []
     for kind, variants in results.items():
         full = variants[FULL]
@@ -126,7 +126,7 @@ def study_tables(results: Mapping[str, Mapping[str, Evaluation]]) -> str:
         tables.append(
             table_of(f"{len(full.scores)} unseen {kind} assets", summary, _SHOWN, unscored)
         )
-        # Asset by asset, which is far more exact than a look at two intervals. An RMSE is no mean.
+        # Paired differences are far more precise than two intervals. An RMSE cannot be paired.
         paired = [name for name in METRICS if name in full.scores and "rmse" not in name]
         gaps = {
             name: each.scores[paired] - full.scores[paired]

@@ -11,7 +11,7 @@ def linear_to_srgb(linear: Floats) -> Floats:
     linear = np.clip(linear, 0, 1)
     # NumPy vectorises exp and log on more processors than it does powers.
     curved = 1.055 * np.exp(np.log(np.maximum(linear, SRGB_TOE)) / 2.4) - 0.055
-    # The curve stops falling at the toe, and above that it lies under the straight part.
+    # The minimum picks the straight part below the toe, and the curve above it.
     return np.minimum(np.minimum(curved, linear * 12.92), 1)
 
 
@@ -20,17 +20,17 @@ def srgb_to_linear(srgb: Floats) -> Floats:
 
 
 def to_levels(values: Floats, dtype: type[np.uint8] | type[np.uint16] = np.uint8) -> Integers:
-    """From [0, 1]."""
+    """Quantises values in [0, 1]."""
     return np.rint(np.clip(values, 0, 1) * np.iinfo(dtype).max).astype(dtype, order="C")
 
 
 def brightest_channel(colours: Floats) -> Floats:
-    """(..., 3) to (...). Several times quicker than a reduction over so short an axis."""
+    """Equals `colours.max(axis=-1)`, which is several times slower on an axis of three."""
     return np.maximum(np.maximum(colours[..., 0], colours[..., 1]), colours[..., 2])
 
 
 def tone_map(radiance: Floats) -> Floats:
-    """(..., 3) linear HDR to sRGB in [0, 1], by Khronos PBR Neutral, as glTF viewers show it."""
+    """Maps linear HDR colours to sRGB in [0, 1] with Khronos PBR Neutral, as glTF viewers do."""
     reflectance, desaturation = 0.04, 0.15
     knee = 0.8 - reflectance
     headroom = 1 - knee

@@ -1,1 +1,1 @@
-"""From a mesh and a trained model to a textured asset. Needs no Blender."""
+"""Runs a trained model on a mesh, and writes the textured asset."""

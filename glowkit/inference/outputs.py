@@ -1,26 +1,32 @@
-"""A GLB and the files beside it."""
+"""What both commands write: a GLB, and the maps and the preview sheet beside it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from glowkit.assets.asset_file import AssetFile
-from glowkit.assets.gltf.document import GltfDocument, malformed_is_unreadable
-from glowkit.assets.gltf.reader import read_tree
+import numpy as np
+
+from glowkit.assets.gltf.document import malformed_is_unreadable
 from glowkit.assets.load import texture_files
 from glowkit.core import files
+from glowkit.core.arrays import Floats
 from glowkit.core.errors import AssetError, GlowkitError
+from glowkit.geometry.cameras import VIEWS, Camera, decode_normals
+from glowkit.rendering.rasteriser import Raster, Rasteriser
+
+PREVIEW_CAMERAS = (VIEWS["front"], VIEWS["front_right"], VIEWS["back_left"], Camera(135, -35))
+PREVIEW_TILE = 256
 
 
-def checked_output(out: str | Path, side_endings: Iterable[str], *inputs: Path) -> Path:
-    """Neither an input nor a texture that an input mesh names may be replaced."""
+def checked_output(out: str | Path, side_suffixes: Iterable[str], *inputs: Path) -> Path:
+    """Returns `out` as a path. Refuses to replace an input, or a texture that an input uses."""
     out = files.local_output(out, "a GLB")
     if out.suffix.lower() != ".glb":
         raise GlowkitError(f"the output must be a .glb file, not {out}")
-    taken = list(filter(Path.exists, (out, *map(out.with_suffix, side_endings))))
+    taken = list(filter(Path.exists, (out, *map(out.with_suffix, side_suffixes))))
     kept = list(inputs)
     for path in inputs if taken else ():
-        # A file that cannot be read is refused, with its cause, when it is loaded.
+        # An unreadable file is refused later, when it is loaded.
         with suppress(AssetError, OSError), malformed_is_unreadable():
             kept += texture_files(path)
     for path in taken:
@@ -33,23 +39,30 @@ def checked_output(out: str | Path, side_endings: Iterable[str], *inputs: Path) 
     return out
 
 
-def is_map_of(path: Path, glb: Path) -> bool:
-    """Whether `glowkit texture` wrote the file with that GLB, and nobody has changed it since."""
-    if not path.is_file() or path.is_symlink():
-        return False
-    with suppress(AssetError, OSError), malformed_is_unreadable():
-        document = GltfDocument.read(glb)
-        if any("glowkit" in each.get("extras", {}) for each in document.items("materials")):
-            images = read_tree(document, AssetFile(glb, glb.parent))["images"]
-            return path.read_bytes() in [each.get("data") for each in images]
-    return False
+def write_together(out: Path, glb: bytes, side_files: dict[str, bytes]) -> list[Path]:
+    """Writes the GLB, and a file beside it for each suffix in `side_files`.
 
-
-def write_together(contents: dict[Path, bytes]) -> list[Path]:
-    """Every file is written out in full before any takes its name. The first appears last."""
+    Every file is written in full before any takes its name. The GLB appears last.
+    """
+    contents = {out: glb} | {out.with_suffix(suffix): it for suffix, it in side_files.items()}
     with ExitStack() as stack:
         for path, content in contents.items():
             file = stack.enter_context(files.writing(str(path)))
             file.write(content)
             file.flush()
     return list(contents)
+
+
+def preview_rows(
+    rasteriser: Rasteriser, draw: Callable[[Raster, Floats], list[Floats]]
+) -> list[tuple[Floats, ...]]:
+    """The RGBA tiles of a preview sheet, with a column for each preview camera.
+
+    `draw` gets a view and its normals in camera axes. It returns that column's RGB pictures.
+    """
+    columns = []
+    for camera in PREVIEW_CAMERAS:
+        raster = rasteriser.view(camera, PREVIEW_TILE)
+        normals = decode_normals(raster.normal) @ camera.camera_to_world[:3, :3]
+        columns.append([np.dstack([picture, raster.mask]) for picture in draw(raster, normals)])
+    return list(zip(*columns, strict=True))

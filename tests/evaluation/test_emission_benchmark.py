@@ -158,6 +158,7 @@ def test_the_test_set_is_bare_and_ready_to_texture(sample_dataset, tmp_path, val
     kit = tmp_path / "kit"
     assert glowkit.write_test_set(sample_dataset, kit, "all") == 4
     assert len(find_jobs(kit, tmp_path / "out")) == 12
+    assert glowkit.write_test_set(sample_dataset, tmp_path / "short", "all", {"count": 1}) == 1
     assert "true_strength" not in pd.read_csv(kit / "cases.csv")
     case = listed_cases(sample_dataset, "all", PLAIN)[0]
     asset, mesh = sample_dataset[case.asset_id], kit / f"{case.asset_id}.glb"
@@ -174,7 +175,7 @@ def test_the_test_set_is_bare_and_ready_to_texture(sample_dataset, tmp_path, val
 
 def test_a_checkpoint_is_run_once_for_the_same_weights(tiny_checkpoint, sample_dataset, tmp_path):
     def run(**changes):
-        settings = EvaluationSettings(networks=NO_NETWORKS, count=1, **changes)
+        settings = {"networks": NO_NETWORKS, "count": 1, **changes}
         return evaluate(tiny_checkpoint, sample_dataset, tmp_path, settings).scores
 
     first = run(texture_size=64)
@@ -187,12 +188,12 @@ def test_a_checkpoint_is_run_once_for_the_same_weights(tiny_checkpoint, sample_d
     assert run(texture_size=128, glare=False)["albedo_psnr"][0] != first["albedo_psnr"][0]
 
     [main] = tmp_path.glob("predictions/*.glb")
-    painted, dataset = main.read_bytes(), sample_dataset
+    before, dataset = main.read_bytes(), sample_dataset
     settings = EvaluationSettings(texture_size=128, glare=False)
     [case] = listed_cases(dataset, "all", CaseSettings(count=1, glare=False))
     other = replace(case, view="top" if case.view == "front" else "front")
     predict_cases(tiny_checkpoint, dataset, [other], main.parent, settings, None, False)
-    assert main.read_bytes() != painted
+    assert main.read_bytes() != before
 
     theirs = Path(dataset[case.asset_id].record["source_uri"]).read_bytes()
     main.write_bytes(theirs)

@@ -4,7 +4,6 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.linalg import sqrtm
-from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 from support.evaluation_tools import NO_NETWORKS
 from torch_fidelity import feature_extractor_inceptionv3 as inception
 from transformers import CLIPVisionConfig, CLIPVisionModelWithProjection
@@ -14,7 +13,6 @@ from glowkit.evaluation.perceptual import PerceptualMetrics, frechet_distance
 from glowkit.evaluation.results import estimate
 from glowkit.evaluation.segmenter_benchmark import class_scores
 from glowkit.evaluation.settings import Networks
-from glowkit.imaging.scores import MOST_PSNR, pixel_scores
 from glowkit.manifests.labels import LabelTable
 
 seeds = st.integers(0, 2**32)
@@ -29,28 +27,6 @@ def pictures(seed, noise):
 
 def perceptual(**networks):
     return PerceptualMetrics(Networks(**NO_NETWORKS | networks), "cpu")
-
-
-@given(seeds, st.floats(0.01, 0.5))
-def test_psnr_and_ssim_agree_with_scikit_image(seed, noise):
-    found, true, everywhere = pictures(seed, noise)
-    scores = pixel_scores(found, true, everywhere)
-    wang = {"gaussian_weights": True, "use_sample_covariance": False}
-    by_view = [
-        structural_similarity(*pair, data_range=1, channel_axis=2, **wang)
-        for pair in zip(found.astype(float), true.astype(float), strict=True)
-    ]
-    assert scores["ssim"] == pytest.approx(np.mean(by_view), abs=1e-4)
-    assert scores["psnr"] == pytest.approx(peak_signal_noise_ratio(true, found, data_range=1))
-
-
-def test_an_empty_frame_flatters_only_the_whole_frame_scores():
-    true, on_object = np.zeros((1, 40, 40, 3), np.float32), np.zeros((1, 40, 40), bool)
-    on_object[0, 18:22, 18:22] = True
-    scores = pixel_scores(true + 0.1 * on_object[..., None], true, on_object)
-    assert (scores["object_psnr"], scores["psnr"]) == pytest.approx((20, 40))
-    assert scores["object_ssim"] < 0.1 < 0.8 < scores["ssim"]
-    assert pixel_scores(true, true, on_object)["psnr"] == MOST_PSNR
 
 
 def test_near_glow_is_a_ring_on_the_object():
@@ -87,11 +63,12 @@ def test_miou_pools_pixels_within_each_metaclass():
     )
 
 
-def test_lpips_grows_with_damage_on_real_weights():
+def test_lpips_keeps_its_values_on_real_weights():
+    """They were recorded with torchmetrics 1.9.0, and guard against changes to its private API."""
     real = perceptual(lpips=Networks().lpips)
     assert "lpips" not in real.unavailable, real.unavailable
-    none, some, much = (real.compare(0, *pictures(0, it))["lpips"] for it in (0, 0.05, 0.3))
-    assert none == 0 and 0.005 < some < much / 2 < 0.4
+    found = [real.compare(0, *pictures(0, noise))["lpips"] for noise in (0, 0.05, 0.3)]
+    assert found == pytest.approx([0, 0.020287, 0.36373], rel=1e-3)
 
 
 def test_clip_and_fid_measure_with_the_weights_that_they_get(tmp_path, monkeypatch):

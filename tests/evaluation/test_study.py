@@ -10,7 +10,7 @@ from glowkit.evaluation.study import VARIANTS
 
 def test_bad_input_is_refused_before_any_work(tmp_path):
     with pytest.raises(glowkit.GlowkitError, match="stepz: no such setting"):
-        glowkit.study(tmp_path, settings=StudySettings(training={"stepz": 1}))
+        glowkit.study(tmp_path, settings={"training": {"stepz": 1}})
     with pytest.raises(glowkit.GlowkitError, match="not to a URL"):
         glowkit.study("s3://bucket/study")
     assert not list(tmp_path.iterdir())
@@ -45,5 +45,5 @@ def test_the_study_runs_and_resumes(tmp_path):
         return {path: path.stat().st_mtime_ns for each in patterns for path in tmp_path.glob(each)}
 
     before = work()
-    assert glowkit.study(tmp_path, settings=settings, progress=False) == text
+    assert glowkit.study(tmp_path, settings=settings.model_dump(), progress=False) == text
     assert work() == before

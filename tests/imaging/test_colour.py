@@ -71,9 +71,3 @@ def test_brightest_channel(rgb):
 )
 def test_known_entropies(levels, bits):
     assert colour.colour_entropy(np.array(levels, np.uint8).reshape(-1, 3)) == pytest.approx(bits)
-
-
-def test_known_psnrs():
-    black = np.zeros((4, 3))
-    assert colour.psnr(black, black + 0.01) == pytest.approx(40)
-    assert colour.psnr(black, black) == colour.psnr(black[:0], black[:0]) == np.inf

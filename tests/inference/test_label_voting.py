@@ -12,8 +12,10 @@ from support.texturing_tools import prepared, saved
 from benchmarks.harness.spoilt_labels import Blotches, counter_of, visible_points
 from glowkit.assets.gltf.sampler import MaterialSampler
 from glowkit.geometry.cameras import Camera
+from glowkit.inference.materials.material_pipeline import MaterialPipeline
 from glowkit.inference.materials.voting import VotingView, find_regions, voting_views
 from glowkit.inference.settings import VotingSettings
+from glowkit.manifests.labels import MIO
 
 SHEET = quad((0, 0, 0), (1, 0, 0), (0, 1, 0))
 FRONT = VotingView(Camera(0, 0))
@@ -70,13 +72,28 @@ def test_blotches_are_mended_and_a_handle_keeps_its_label(tmp_path):
         assert np.average(unified == part, weights=areas * (true == part)) > 0.9
 
 
-@pytest.mark.parametrize(("others", "winner"), [(1, 0), (3, 1)])
-def test_a_fixed_view_counts_twice(tmp_path, others, winner):
-    views = [VotingView(FRONT.camera, 2), *[FRONT] * others]
-    counter = counter_of(
-        *opened(saved(tmp_path, SHEET)), 2, lambda faces, *it: faces * 0 + (it[2] > 0), 32, views
-    )
-    assert (counter.count(VOTES_ONLY)[0] == winner).all()
+class FixedViewsSayMetal:
+    """The five fixed views, which come first, give metal one vote. The rest vote for wood."""
+
+    labels, resolution = MIO, 24
+
+    def __init__(self, votes_for_wood):
+        metal, wood = np.eye(14)[[MIO.label("metal") - 1, MIO.label("wood") - 1]]
+        self._votes = iter([metal] * 5 + [votes_for_wood * wood] * 37)
+
+    def votes(self, picture, side, metaclass):
+        return np.tile(next(self._votes), (side, side, 1))
+
+
+@pytest.mark.parametrize(("times", "winner"), [(1.9, "metal"), (2.1, "wood")])
+def test_a_fixed_view_counts_twice(tmp_path, times, winner):
+    """Wood gets `times` the votes of metal, once each view is weighed by its angle to the sheet."""
+    angles = np.radians([(it.camera.azimuth, it.camera.elevation) for it in voting_views()])
+    cosines = np.abs(np.cos(angles).prod(axis=1))
+    cosines[cosines < np.cos(np.radians(80))] = 0
+    pipeline = MaterialPipeline(FixedViewsSayMetal(times * cosines[:5].sum() / cosines[5:].sum()))
+    segmented = pipeline(saved(tmp_path, SHEET), {"texture_size": 64, "unify": False})
+    assert (segmented.labels[24:40, 24:40] == MIO.label(winner)).all()
 
 
 def test_a_view_does_not_label_what_it_cannot_see(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 import trimesh
 from PIL import Image
 from support.gltf_builder import BODY, LANTERN, TEXTURES, Gltf, lantern, png, quad
-from support.texturing_tools import texels_of, tree_of
+from support.texturing_tools import RedIsMetal, texels_of, tree_of
 from typer.testing import CliRunner
 
 import glowkit
@@ -23,17 +23,6 @@ RED, BLUE = (1, 0, 0), (0, 0, 1)
 HALVES = np.repeat([[RED, BLUE]], 32, axis=1).repeat(4, axis=0)
 SHEET = quad((0, 0, 0), (1, 0, 0), (0, 1, 0))
 SHEET = SHEET._replace(uv=(SHEET.uv - 0.1) / 0.8)
-
-
-class RedIsMetal:
-    """A segmenter whose answers are known. The rest is wood."""
-
-    labels, resolution = MIO, 48
-
-    def votes(self, picture, side, metaclass):
-        centres = picture[1::3, 1::3]
-        is_red = centres[..., 0] > centres[..., 2]
-        return np.eye(14)[np.where(is_red, MIO.label("metal"), MIO.label("wood")) - 1]
 
 
 def with_texture(uv, **use):
@@ -211,6 +200,12 @@ def test_the_command_writes_a_map_labels_and_a_legend(mio_segmenter, tmp_path, v
         "materials", source, "--checkpoint", mio_segmenter, "--out", out, "--metaclass=cat"
     )
     assert result.exit_code == 1 and "must be one of car, furniture" in result.stderr
+
+
+def test_the_function_takes_its_settings_as_a_dict(mio_segmenter, tmp_path):
+    source, out = lantern().save(tmp_path / "in.glb"), tmp_path / "out.glb"
+    segmented = glowkit.materials(source, mio_segmenter, out, {"texture_size": 80})
+    assert segmented.labels.shape == Image.open(out.with_suffix(".labels.png")).size == (80, 80)
 
 
 def test_texture_takes_metallic_and_roughness_from_a_segmenter(

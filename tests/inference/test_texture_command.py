@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 import glowkit
 from glowkit.cli.main import app
 from glowkit.inference.outputs import checked_output
-from glowkit.inference.settings import TextureSettings
+from glowkit.inference.settings import MaterialSettings, TextureSettings
 
 QUICK = {"texture_size": 64, "steps": 2}
 
@@ -43,7 +43,7 @@ def test_it_writes_a_valid_glb_with_its_maps(inputs, tiny_checkpoint, tmp_path, 
     assert validator_errors(out) == []
 
     pipeline = glowkit.TexturePipeline.from_pretrained(tiny_checkpoint)
-    same, other = (pipeline(*inputs, TextureSettings(**QUICK), seed=seed) for seed in (3, 4))
+    same, other = (pipeline(*inputs, QUICK, seed=seed) for seed in (3, 4))
     assert same.save(tmp_path / "same.glb")[0].read_bytes() == out.read_bytes()
     assert not np.array_equal(same.albedo, other.albedo)
     tree = tree_of(out)
@@ -84,6 +84,35 @@ def test_a_folder_of_jobs_goes_on_past_bad_ones(inputs, tiny_checkpoint, tmp_pat
     causes = ("has no PNG", "no triangles", "share a name")
     for line, cause in zip(result.stderr.splitlines(), causes, strict=True):
         assert cause in line
+
+
+def test_the_function_gives_a_folders_job_the_same_glb_as_one_mesh(
+    inputs, tiny_checkpoint, tmp_path
+):
+    (tmp_path / "alone.obj").touch()
+    out, reported = tmp_path / "out", []
+    jobs = glowkit.texture(
+        tmp_path, None, tiny_checkpoint, out, QUICK, seed=2, on_job=reported.append
+    )
+    one = glowkit.texture(*inputs, tiny_checkpoint, out / "one.glb", QUICK, seed=2)
+    alone, done = reported
+    assert jobs == reported and "has no PNG" in alone.error
+    assert (done.out, done.summary, done.error) == (out / "mesh.glb", one.summary, None)
+    assert done.out.read_bytes() == (out / "one.glb").read_bytes()
+    assert one.albedo.shape == (64, 64, 3)
+
+
+def test_settings_of_another_command_are_refused(inputs, tmp_path):
+    with pytest.raises(glowkit.GlowkitError, match="dict or TextureSettings, not MaterialSettings"):
+        glowkit.texture(*inputs, tmp_path, tmp_path / "out.glb", MaterialSettings())
+
+
+def test_settings_import_without_torch_or_embree():
+    script = (
+        "import sys, glowkit.inference.settings, glowkit.evaluation.settings; print(*sys.modules)"
+    )
+    imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"torch", "embreex", "skimage", "trimesh"}.intersection(imported)
 
 
 def test_a_folder_of_jobs_fails_if_every_job_does(inputs, tiny_checkpoint, tmp_path):

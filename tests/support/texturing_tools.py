@@ -16,7 +16,23 @@ from glowkit.inference.prepared_mesh import PreparedMesh
 from glowkit.inference.settings import MeshSettings
 from glowkit.inference.texturing.textured import Textured
 from glowkit.inference.texturing.views import AXIS_CAMERAS
+from glowkit.manifests.labels import MIO
 from support.gltf_builder import Gltf
+
+
+class RedIsMetal:
+    """A segmenter whose answers are known. What is not more red than blue is wood."""
+
+    labels = MIO
+
+    def __init__(self, resolution=48):
+        self.resolution = resolution
+
+    def votes(self, picture, side, metaclass=None):
+        step = len(picture) // side
+        centres = picture[step // 2 :: step, step // 2 :: step]
+        is_red = centres[..., 0] > centres[..., 2]
+        return np.eye(14)[np.where(is_red, MIO.label("metal"), MIO.label("wood")) - 1]
 
 
 def surface_of(vertices, faces):

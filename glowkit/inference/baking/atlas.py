@@ -3,7 +3,7 @@
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +15,9 @@ from glowkit.geometry.mesh import connected_faces, edge_keys, split_by_uv
 from glowkit.geometry.surface import Surface, interpolate
 from glowkit.rendering.rasteriser import UvRasteriser
 
-# Patches along the atlas's side. Fixed, so that work on patches does not grow with the texels.
+# The number of patches along the atlas's side. It is fixed, so a larger map adds no patches.
 PATCH_GRID = 256
-# Points on an outline are moved this share of the way to their face's centre.
+# A point on an island's outline is moved this share of the way to its face's centre.
 INSET = 0.01
 
 
@@ -25,12 +25,18 @@ INSET = 0.01
 class Patches:
     """Small blocks of texels, each within one island."""
 
-    of_texels: Integers  # (texels,)
-    neighbours: csr_array  # (patches, patches), 1 where two touch on the surface, across seams too
+    of_texels: Annotated[Integers, "texels"]
+    # An entry is 1 where two patches touch on the surface, even across a UV seam.
+    neighbours: Annotated[csr_array, "patches patches"]
 
 
 class Atlas:
-    """Values on an atlas are (texels, ...) arrays, with a row for each texel in use."""
+    """Values on an atlas are arrays with a row for each texel in use."""
+
+    cells: Annotated[Integers, "texels"]  # row * resolution + column
+    faces: Annotated[Integers, "texels"]
+    weights: Annotated[Floats, "texels 2"]  # The barycentric weights of corners 1 and 2.
+    points: Annotated[Floats, "texels 3"]
 
     def __init__(self, surface: Surface, corner_uv: Floats, resolution: int) -> None:
         self.surface, self.corner_uv, self.resolution = surface, corner_uv, resolution
@@ -42,22 +48,21 @@ class Atlas:
         hits = UvRasteriser(corner_uv).texels(resolution)
         faces, weights = hits.faces.ravel(), hits.weights.reshape(-1, 2)
         # Texels that an outline only touches count too, or a thin island might get none.
-        edges, shares = _along(self._outline, self._texel_lengths(self._outline))
+        edges, shares = _edge_samples(self._outline, self._texel_lengths(self._outline))
         outline_faces, outline_weights, cells = self._edge_points(edges, shares)
         free = faces[cells] < 0
         faces[cells[free]], weights[cells[free]] = outline_faces[free], outline_weights[free]
 
-        self.cells: Integers = np.flatnonzero(faces >= 0)  # (texels,), row * resolution + column
-        self.faces: Integers = faces[self.cells]
-        self.weights: Floats = weights.take(self.cells, axis=0)  # of the faces' corners 1 and 2
+        self.cells = np.flatnonzero(faces >= 0)
+        self.faces, self.weights = faces[self.cells], weights.take(self.cells, axis=0)
         self.points = interpolate(surface.triangles, self.faces, self.weights)
 
-    def texel_areas(self) -> Floats:
-        """(texels,): how much of the surface each stands for."""
+    def texel_areas(self) -> Annotated[Floats, "texels"]:
+        """The surface area that each texel covers."""
         return self.surface.areas[self.faces] / np.bincount(self.faces)[self.faces]
 
-    def thinned(self, texels: Integers) -> Self:
-        """With only these texels: one of each patch, in the patches' order."""
+    def one_per_patch(self, texels: Integers) -> Self:
+        """A copy with only these texels. They must be one of each patch, in the patches' order."""
         thin = copy(self)
         vars(thin).pop("_nearest_texels", None)
         for name in ("cells", "faces", "weights", "points"):
@@ -66,8 +71,10 @@ class Atlas:
         return thin
 
     def image(self, values: NDArray, padding: int | None = None) -> NDArray:
-        """(resolution, resolution, ...). Unused texels copy the nearest island, for filtering
-        and mipmaps: all of them, or those within `padding` texels, with zero beyond.
+        """Lays the texels' values out as a square image.
+
+        Unused texels copy the nearest island, for filtering and mipmaps. If `padding` is given,
+        those more than that many texels from an island are zero.
         """
         image = values.take(self._nearest_texels, axis=0)
         if padding is not None:
@@ -94,7 +101,7 @@ class Atlas:
         ends = np.hstack(pairs)
         part_of = np.zeros(len(keys), int)
         part_of[of_texels] = self.surface.parts[self.faces]
-        # Where islands touch in the atlas, a seam's texel may be another part's.
+        # Where islands touch in the atlas, a texel on a seam may belong to another part.
         valid = (ends >= 0).all(axis=0) & (part_of[ends[0]] == part_of[ends[1]])
         ends = ends[:, valid & (ends[0] != ends[1])]
         links = coo_array((np.ones(ends.shape[1]), tuple(ends)), (len(keys), len(keys)))
@@ -119,7 +126,7 @@ class Atlas:
         order = np.argsort(keys)
         twins = np.flatnonzero(np.diff(keys[order]) == 0)
         one, other = self._outline[order[twins]], self._outline[order[twins + 1]]
-        pairs, shares = _along(np.arange(len(one)), self._texel_lengths(one))
+        pairs, shares = _edge_samples(np.arange(len(one)), self._texel_lengths(one))
         one, other = one[pairs], other[pairs]
         starts = self.surface.corners.ravel()
         other_shares = np.where(starts[one] == starts[other], shares, 1 - shares)
@@ -131,7 +138,7 @@ class Atlas:
         return np.linalg.norm(sides, axis=1) * self.resolution
 
     def _edge_points(self, edges: Integers, shares: Floats) -> tuple[Integers, Floats, Integers]:
-        """The face, weights and cell of the point that share of the way along each edge."""
+        """The face, weights and cell of a point on each edge, `shares` of the way along it."""
         faces, corners = np.divmod(edges, 3)
         unit = np.eye(3)[:, 1:]
         weights = unit[corners] * (1 - shares[:, None]) + unit[(corners + 1) % 3] * shares[:, None]
@@ -141,8 +148,8 @@ class Atlas:
         return faces, weights, rows * self.resolution + columns
 
 
-def _along(items: Integers, lengths: Floats) -> tuple[Integers, Floats]:
-    """Each item once for every half texel of its length, with how far along that step is."""
+def _edge_samples(items: Integers, lengths: Floats) -> tuple[Integers, Floats]:
+    """Repeats each item for every half texel of its length, with the share of the way along it."""
     counts = np.ceil(2 * lengths).astype(int)
     steps = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
     return np.repeat(items, counts), (steps + 0.5) / np.repeat(counts, counts)

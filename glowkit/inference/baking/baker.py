@@ -1,7 +1,8 @@
-"""Carry images of a surface into its atlas, one view at a time."""
+"""Projects views of a surface into its atlas, and fills in the texels that no view sees."""
 
 import math
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 from scipy.ndimage import maximum_filter
@@ -16,25 +17,25 @@ from glowkit.geometry.cameras import RAYS_PER_SIDE
 from glowkit.inference.baking.atlas import Atlas
 from glowkit.rendering.rasteriser import Raster, Rasteriser
 
-# A view counts by this power of the cosine of its angle to the surface, as in Hunyuan3D Paint.
+# A view's weight is this power of the cosine of its angle to the normal, as in Hunyuan3D Paint.
 ANGLE_POWER = 4
-LEAST_COSINE = math.cos(math.radians(80))
-# Of a pixel that shows, wholly or partly, another part or another depth. It is not zero, because
-# a wire thinner than a pixel has no better.
+MIN_COSINE = math.cos(math.radians(80))
+# The weight of a pixel that shows, even in part, another part or another depth than the texel's.
+# It is not zero, because a wire thinner than a pixel has no other pixels.
 MIXED_PIXEL_WEIGHT = 1e-4
-# Texels seen with less weight than this lean on the surface around them.
+# A texel with less total weight than this takes its value mostly from the surface around it.
 FILL_WEIGHT = 1e-3
 
 
 @dataclass(frozen=True)
 class Baked:
-    values: Floats  # (texels, channels)
-    seen: Flags  # (texels,), by any view
-    reached: Flags  # (texels,), seen, or joined by the surface to something that was
+    values: Annotated[Floats, "texels channels"]
+    seen: Annotated[Flags, "texels"]  # Some view saw the texel.
+    reached: Annotated[Flags, "texels"]  # The surface connects the texel to one that was seen.
 
 
 class Baker:
-    """Memory depends on the atlas and the channels, and not on the number of views."""
+    """Sums views one at a time, so its memory does not grow with their number."""
 
     def __init__(
         self, atlas: Atlas, rasteriser: Rasteriser, channels: int, angle_power: int = ANGLE_POWER
@@ -47,8 +48,10 @@ class Baker:
         if rasteriser.is_clear:
             self._solid = ~rasteriser.is_clear(atlas.faces, atlas.weights)
 
-    def add(self, raster: Raster, image: Floats, weight: float = 1.0) -> None:
-        """`image` is (height, width, channels), as large as `raster`, in straight colour."""
+    def add(
+        self, raster: Raster, image: Annotated[Floats, "h w channels"], weight: float = 1.0
+    ) -> None:
+        """`image` has the size of `raster`, and is not premultiplied by the coverage."""
         atlas, surface, camera = self._atlas, self._atlas.surface, raster.camera
         backward = camera.camera_to_world[:3, 2]
         cosines = np.abs(dot(surface.normals, backward)) * surface.shown
@@ -57,7 +60,7 @@ class Baker:
         projection = camera.project(np.eye(3), len(image)) - centre
 
         def bake(rows: slice) -> None:
-            facing = cosines[atlas.faces[rows]] > LEAST_COSINE
+            facing = cosines[atlas.faces[rows]] > MIN_COSINE
             texels = rows.start + np.flatnonzero(facing & self._solid[rows])
             points, faces = atlas.points.take(texels, axis=0), atlas.faces[texels]
             places = np.column_stack([dot(points, axis) for axis in projection.T]) + centre
@@ -75,7 +78,7 @@ class Baker:
 
     def finish(self) -> Baked:
         totals, weights = self._sums[:, :-1], self._sums[:, -1]
-        values, reached = fill_unseen(self._atlas, totals, weights, FILL_WEIGHT)
+        values, reached = _fill_unseen(self._atlas, totals, weights)
         values *= FILL_WEIGHT
         values += totals
         values /= weights[:, None] + FILL_WEIGHT
@@ -89,26 +92,26 @@ class _Pixels:
         rays, nearest = raster.rays, raster.nearest
         self._face_parts, self._ray_faces = raster.surface.parts, raster.ray_faces
         # How far one surface can recede between neighbouring pixels, at each face's slope.
-        slopes = np.sqrt(1 / np.clip(cosines, LEAST_COSINE, 1) ** 2 - 1)
-        self._reaches = (1.5 * slopes + 1) * (raster.camera.frame_size / len(image))
+        slopes = np.sqrt(1 / np.clip(cosines, MIN_COSINE, 1) ** 2 - 1)
+        self._depth_tolerances = (1.5 * slopes + 1) * (raster.camera.frame_size / len(image))
 
         missed = rays.faces < 0
         parts = self._face_parts[nearest.faces]
-        alike = self._alike(
+        alike = self._same_surface(
             nearest.faces, nearest.depths, self._face_parts[rays.faces], rays.depths
         )
-        # A model's colour is least sure where the background shows through.
-        trust = (~missed).mean(axis=0) ** 2
-        trust[~(alike | missed).all(axis=0)] *= MIXED_PIXEL_WEIGHT
+        # A model's colours are least reliable where the background shows through.
+        confidence = (~missed).mean(axis=0) ** 2
+        confidence[~(alike | missed).all(axis=0)] *= MIXED_PIXEL_WEIGHT
 
         def flattened(values: np.ndarray) -> Floats:
             return np.pad(raster.image(values), 1).ravel()
 
         self._width = len(image) + 2
         self._parts, self._depths = flattened(parts), flattened(nearest.depths)
-        self._trust = flattened(trust)
+        self._confidence = flattened(confidence)
         deepest = raster.image(np.where(missed, 0, rays.depths).max(axis=0))
-        margin = self._reaches.max()
+        margin = self._depth_tolerances.max()
         self._deepest = maximum_filter(np.pad(deepest, 1), 3).ravel() + margin
         with_ones = np.dstack([image, np.ones(image.shape[:2])]).astype(np.float32)
         self._values = np.pad(with_ones, [(1, 1), (1, 1), (0, 0)]).reshape(self._width**2, -1)
@@ -119,35 +122,40 @@ class _Pixels:
         return self._ray_faces.take(rows * len(self._ray_faces) + columns) == faces
 
     def may_show(self, places: Floats, depths: Floats) -> Flags:
+        """False for points that lie well behind everything that the nearby pixels show."""
         columns, rows = (places + 1).astype(np.int32).T
         return depths <= self._deepest[rows * self._width + columns]
 
     def sample(self, places: Floats, depths: Floats, faces: Integers) -> Floats:
-        """(count, channels + 1) bilinear sums, of the values and of the weights."""
+        """Bilinear samples at `places`: the weighted sum of each channel, then of the weights."""
         corners = np.floor(places + 0.5)
         across, down = (places + 0.5 - corners).T
         columns, rows = corners.astype(np.int32).T
         taps = rows * self._width + columns + np.array([[0], [1], [self._width], [self._width + 1]])
         left, up = 1 - across, 1 - down
-        weights = np.stack([left * up, across * up, left * down, across * down]) * self._trust[taps]
-        weights[~self._alike(faces, depths, self._parts[taps], self._depths[taps])] *= (
+        weights = (
+            np.stack([left * up, across * up, left * down, across * down]) * self._confidence[taps]
+        )
+        weights[~self._same_surface(faces, depths, self._parts[taps], self._depths[taps])] *= (
             MIXED_PIXEL_WEIGHT
         )
         layout = (weights.T.ravel(), taps.T.ravel(), np.arange(0, taps.size + 1, 4))
         return csr_array(layout, (len(places), len(self._values))) @ self._values
 
-    def _alike(self, faces: Integers, depths: Floats, parts: np.ndarray, others: Floats) -> Flags:
+    def _same_surface(
+        self, faces: Integers, depths: Floats, parts: np.ndarray, others: Floats
+    ) -> Flags:
         """Whether points on `parts`, at the depths `others`, continue the surface at `faces`."""
-        is_near = np.abs(others - depths) <= self._reaches[faces]
+        is_near = np.abs(others - depths) <= self._depth_tolerances[faces]
         return is_near & (parts == self._face_parts[faces])
 
 
-def fill_unseen(atlas: Atlas, totals: Floats, weights: Floats, pull: float) -> tuple[Floats, Flags]:
-    """A smooth estimate of (texels, channels) `totals / weights`, defined at every texel.
+def _fill_unseen(atlas: Atlas, totals: Floats, weights: Floats) -> tuple[Floats, Flags]:
+    """A smooth estimate of `totals / weights` at every texel, from a Laplacian on the patches.
 
-    A patch keeps to its own mean where its weights are well above `pull`, and otherwise to its
-    neighbours'. A part with no weight at all copies the nearest surface that has some: the flags
-    are false on those parts.
+    A patch keeps its own mean if its weight is well above FILL_WEIGHT. Otherwise it takes its
+    neighbours'. A part with no weight at all copies the nearest surface that has some, and the
+    returned flags are false there.
     """
     patches = atlas.patches
     sizes = np.bincount(patches.of_texels)
@@ -160,7 +168,7 @@ def fill_unseen(atlas: Atlas, totals: Floats, weights: Floats, pull: float) -> t
     reached = (np.bincount(regions, patch_weights) > 0)[regions]
     values = np.zeros((len(sizes), totals.shape[1]), np.float32)
     if reached.any():
-        system = pull * laplacian(patches.neighbours[reached][:, reached])
+        system = FILL_WEIGHT * laplacian(patches.neighbours[reached][:, reached])
         system = system + diags_array(patch_weights[reached].astype(float))
         # The ordering and pivoting that SuperLU advises for a symmetric positive definite system.
         factors = splu(

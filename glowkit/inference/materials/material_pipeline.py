@@ -1,7 +1,8 @@
-"""Give textured meshes their metallic and roughness, as in MaterialSeg3D."""
+"""Gives a textured mesh its metallic and roughness, by the method of MaterialSeg3D."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self
 
 from glowkit.assets.gltf.editing import convert_specular_materials
 from glowkit.assets.gltf.sampler import MaterialSampler
@@ -9,7 +10,7 @@ from glowkit.assets.gltf.scene import Scene
 from glowkit.assets.load import load_scene, reading_materials
 from glowkit.core.arrays import Flags, Integers
 from glowkit.core.errors import GlowkitError
-from glowkit.inference.materials.segmented import SIDE_FILES, Segmented
+from glowkit.inference.materials.segmented import SIDE_SUFFIXES, Segmented
 from glowkit.inference.materials.voting import VoteCounter, view_picture, voting_views
 from glowkit.inference.outputs import checked_output
 from glowkit.inference.prepared_mesh import PreparedMesh
@@ -18,8 +19,14 @@ from glowkit.inference.settings import MaterialSettings, VotingSettings
 if TYPE_CHECKING:
     from glowkit.models.segmenter.predictor import Segmenter
 
-# Of a view's votes: the finest that the paper's network predicts. Its picture is three times that.
-MOST_VIEW_SIDE = 256
+# The side of the finest label image that the paper's network predicts.
+MAX_VOTES_SIDE = 256
+
+
+class LoadedAsset(NamedTuple):
+    scene: Scene
+    colour: MaterialSampler
+    metallic_roughness: MaterialSampler
 
 
 class MaterialPipeline:
@@ -36,41 +43,16 @@ class MaterialPipeline:
         return cls(Segmenter.from_pretrained(checkpoint, device))
 
     def __call__(
-        self, asset: str | Path, settings: MaterialSettings | None = None, *, seed: int = 0
-    ) -> Segmented:
-        settings = settings or MaterialSettings()
-        return self._segment(*_load(Path(asset), settings), settings, seed)
-
-    def check(self, settings: VotingSettings) -> None:
-        """Refuses a metaclass that the segmenter does not know, before any slow work."""
-        self.segmenter.labels.allowed(settings.metaclass)
-
-    def classify(
         self,
-        prepared: PreparedMesh,
-        colour: MaterialSampler,
-        settings: VotingSettings,
+        asset: str | Path | LoadedAsset,
+        settings: MaterialSettings | Mapping[str, Any] | None = None,
+        *,
         seed: int = 0,
-    ) -> tuple[Integers, Flags]:
-        """For each texel, an index into the segmenter's classes, and whether any view saw it."""
-        segmenter = self.segmenter
-        counter = VoteCounter(prepared, colour, segmenter.labels)
-        side = min(segmenter.resolution, MOST_VIEW_SIDE)
-        for view in voting_views(seed):
-            raster = prepared.rasteriser.view(view.camera, side)
-            votes = segmenter.votes(view_picture(raster, colour), side, settings.metaclass)
-            counter.add(raster, votes, view.weight)
-        return counter.count(settings)
-
-    def _segment(
-        self,
-        scene: Scene,
-        colour: MaterialSampler,
-        before: MaterialSampler,
-        settings: MaterialSettings,
-        seed: int,
     ) -> Segmented:
+        """Labels one asset, and writes nothing. `seed` draws the tilts of the views."""
+        settings = MaterialSettings.check(settings)
         self.check(settings)
+        scene, colour, before = asset if isinstance(asset, LoadedAsset) else _load(asset, settings)
         prepared = PreparedMesh.prepare(scene, settings, colour.is_clear)
         classes, seen = self.classify(prepared, colour, settings, seed)
         if colour.is_clear and not seen.any():
@@ -78,29 +60,50 @@ class MaterialPipeline:
         record = {"seed": seed, "settings": settings.model_dump()}
         return Segmented(prepared, colour, before, self.segmenter.labels, classes, record)
 
+    def check(self, settings: VotingSettings) -> None:
+        """Refuses a metaclass that the segmenter does not know, before any slow work."""
+        self.segmenter.labels.allowed(settings.metaclass)
+
+    def classify(
+        self, prepared: PreparedMesh, colour: MaterialSampler, settings: VotingSettings, seed: int
+    ) -> tuple[Annotated[Integers, "texels"], Annotated[Flags, "texels"]]:
+        """Returns each texel's index into the segmenter's classes, and whether a view saw it."""
+        segmenter = self.segmenter
+        counter = VoteCounter(prepared, colour, segmenter.labels)
+        side = min(segmenter.resolution, MAX_VOTES_SIDE)
+        for view in voting_views(seed):
+            raster = prepared.rasteriser.view(view.camera, side)
+            votes = segmenter.votes(view_picture(raster, colour), side, settings.metaclass)
+            counter.add(raster, votes, view.weight)
+        return counter.count(settings)
+
 
 def materials(
     asset: str | Path,
     checkpoint: str | Path,
     out: str | Path,
-    settings: MaterialSettings | None = None,
+    settings: MaterialSettings | Mapping[str, Any] | None = None,
     *,
     seed: int = 0,
     device: str | None = None,
 ) -> Segmented:
-    """Writes the GLB `out`, with its maps and a sheet. Inputs are checked before models load."""
-    settings = settings or MaterialSettings()
-    checked_output(out, SIDE_FILES.values(), Path(asset))
-    loaded = _load(Path(asset), settings)
+    """Gives a textured asset a metallic-roughness map, and writes it as the GLB `out`.
+
+    The maps, a legend and a preview go beside it. Inputs are checked before the model loads.
+    """
+    settings = MaterialSettings.check(settings)
+    checked_output(out, SIDE_SUFFIXES, Path(asset))
+    loaded = _load(asset, settings)
     pipeline = MaterialPipeline.from_pretrained(checkpoint, device=device)
-    segmented = pipeline._segment(*loaded, settings, seed)
+    segmented = pipeline(loaded, settings, seed=seed)
     segmented.save(out)
     return segmented
 
 
-def _load(path: Path, settings: MaterialSettings) -> tuple[Scene, MaterialSampler, MaterialSampler]:
-    """With its colour, and the metallic and roughness that it has now."""
+def _load(asset: str | Path, settings: MaterialSettings) -> LoadedAsset:
+    path = Path(asset)
     scene = load_scene(path, settings.limits, side_materials=True)
     with reading_materials(path):
         convert_specular_materials(scene)
-        return scene, MaterialSampler.base_colour(scene), MaterialSampler.metallic_roughness(scene)
+        colour = MaterialSampler.base_colour(scene)
+        return LoadedAsset(scene, colour, MaterialSampler.metallic_roughness(scene))

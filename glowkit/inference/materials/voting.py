@@ -1,7 +1,11 @@
-"""The views that the segmenter is shown."""
+"""The views that the segmenter labels, and the vote that gives each texel one class.
+
+This is section 5.2 of MaterialSeg3D.
+"""
 
 import math
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 from scipy.sparse import coo_array, csr_array
@@ -20,6 +24,9 @@ from glowkit.rendering.rasteriser import Raster
 
 FIXED_CAMERAS = (VIEWS["top"], *(Camera(azimuth, 15) for azimuth in range(0, 360, 90)))
 FIXED_WEIGHT = 2.0  # the paper's alpha
+# A region waits for a later round if its neighbour has a match that is better by more than this.
+# The unit is `colour_gap` or `crease`.
+MERGE_TOLERANCE = 0.25
 
 
 @dataclass(frozen=True)
@@ -29,7 +36,7 @@ class VotingView:
 
 
 def voting_views(seed: int = 0) -> list[VotingView]:
-    """The paper's five fixed views, and its three in each of twelve directions; then from below."""
+    """The paper's five fixed views, its three in each of twelve directions, and one from below."""
     tilts = np.random.default_rng(seed).uniform(0, 30, (12, 2)).tolist()
     around = [
         VotingView(Camera(30 * turn, elevation))
@@ -40,7 +47,7 @@ def voting_views(seed: int = 0) -> list[VotingView]:
     return [*fixed, *around, VotingView(VIEWS["bottom"])]
 
 
-def view_picture(raster: Raster, colour: MaterialSampler) -> Floats:
+def view_picture(raster: Raster, colour: MaterialSampler) -> Annotated[Floats, "h w 3"]:
     """The segmenter's picture, with a pixel for each of the raster's rays."""
     rays, camera, normals = raster.rays, raster.camera, raster.surface.normals
     away = dot(normals, camera.camera_to_world[:3, 2]) < 0
@@ -59,9 +66,9 @@ def view_picture(raster: Raster, colour: MaterialSampler) -> Floats:
 
 
 class VoteCounter:
-    """Votes are counted for each of the atlas's patches, at the texel nearest its middle.
+    """Counts votes for each of the atlas's patches, at the texel nearest to its middle.
 
-    So neither time nor memory grows with the classes times the texels, nor memory with the views.
+    Counting for each texel would take time and memory in proportion to texels times classes.
     """
 
     def __init__(self, prepared: PreparedMesh, colour: MaterialSampler, table: LabelTable) -> None:
@@ -75,41 +82,40 @@ class VoteCounter:
             self._texel_colours[rows] = colour.at(atlas.faces[rows], atlas.weights[rows])[:, :3]
 
         in_chunks(look_up, len(of_texels))
-        self._colours = totals_by(of_texels, self._texel_colours) / sizes[:, None]
-        centres = (totals_by(of_texels, atlas.points) / sizes[:, None]).astype(np.float32)
+        self._colours = _sum_by(of_texels, self._texel_colours) / sizes[:, None]
+        centres = (_sum_by(of_texels, atlas.points) / sizes[:, None]).astype(np.float32)
         offsets = atlas.points - centres.take(of_texels, axis=0)
-        middles = _least_of_each(of_texels, np.einsum("ta,ta->t", offsets, offsets))
-        self._voters = atlas.thinned(middles)
+        middles = _argmin_by(of_texels, np.einsum("ta,ta->t", offsets, offsets))
+        self._voters = atlas.one_per_patch(middles)
         self._areas = np.bincount(of_texels, atlas.texel_areas())
-        # At the power that suits colour, the view that faces a surface would outvote all the rest.
+        # With the default power, the view that faces a surface would outvote all the others.
         self._baker = Baker(self._voters, prepared.rasteriser, len(table.classes), angle_power=1)
 
-    def add(self, raster: Raster, votes: Floats, weight: float = 1.0) -> None:
-        """`votes` is (height, width, classes), as large as `raster`."""
+    def add(self, raster: Raster, votes: Annotated[Floats, "h w classes"], weight: float) -> None:
         self._baker.add(raster, votes, weight)
 
     def count(self, settings: VotingSettings) -> tuple[Integers, Flags]:
-        """For each texel, its class and whether any view saw it."""
+        """Returns each texel's class, and whether any view saw the texel."""
         votes = self._baker.finish()
         shares = self._unified(votes, settings) if settings.unify else votes.values
         winners = self._table.winners(shares)
         return self._for_texels(winners, settings), votes.seen[self._patches.of_texels]
 
     def _unified(self, votes: Baked, settings: VotingSettings) -> Floats:
-        """For each patch, the votes of its whole region."""
+        """Gives each patch the summed votes of its whole region."""
         normals = self._voters.surface.normals[self._voters.faces]
         regions = find_regions(
             self._patches.neighbours, self._colours, normals, settings.colour_gap, settings.crease
         )
-        # What was filled in decides only a region of which nothing was seen.
+        # Filled-in votes count only in a region that no view saw.
         has_votes = (np.bincount(regions, votes.seen) > 0)[regions]
         weights = (self._areas + 1e-12) * (votes.seen | ~has_votes)
-        return totals_by(regions, votes.values * weights[:, None])[regions]
+        return _sum_by(regions, votes.values * weights[:, None])[regions]
 
     def _for_texels(self, winners: Integers, settings: VotingSettings) -> Integers:
         """Where classes meet, a texel follows the patch nearby whose colour is most like its own.
 
-        This puts borders on the texture's edges, and not on the patches'.
+        Class borders then follow the edges in the texture, not the outlines of the patches.
         """
         of_texels = self._patches.of_texels
         classes = winners.astype(np.uint8)[of_texels]
@@ -122,36 +128,22 @@ class VoteCounter:
         def refine(rows: slice) -> None:
             chosen = texels[rows]
             colours, own = self._texel_colours[chosen], of_texels[chosen]
-            asker, offered = neighbours[own].nonzero()
-            gaps = np.linalg.norm(colours[asker] - self._colours[offered], axis=1)
-            best = _least_of_each(asker, gaps)
+            of_pairs, nearby = neighbours[own].nonzero()
+            gaps = np.linalg.norm(colours[of_pairs] - self._colours[nearby], axis=1)
+            best = _argmin_by(of_pairs, gaps)
             own_gaps = np.linalg.norm(colours - self._colours[own], axis=1)
-            # A clear gain only, or parts of one colour would trade texels.
+            # The gain must be clear, or parts of the same colour would swap texels.
             moves = gaps[best] < own_gaps - settings.colour_gap / 4
-            classes[chosen[moves]] = winners[offered[best[moves]]]
+            classes[chosen[moves]] = winners[nearby[best[moves]]]
 
         in_chunks(refine, len(texels))
         return classes
 
 
-def _least_of_each(groups: Integers, values: Floats) -> Integers:
-    """The index of a least value in each group. No group may be empty."""
-    least = np.full(int(groups.max()) + 1, np.inf, values.dtype)
-    np.minimum.at(least, groups, values)
-    indices = np.flatnonzero(values == least[groups])
-    chosen = np.empty(len(least), np.intp)
-    chosen[groups[indices]] = indices
-    return chosen
-
-
-# Of the limits: how much less alike than a region's best match another may be, to join it now.
-PATIENCE = 0.25
-
-
 def find_regions(
     neighbours: csr_array, colours: Floats, normals: Floats, colour_gap: float, crease: float
 ) -> Integers:
-    """(patches,) numbers, from each patch's colour and unit normal.
+    """Groups the patches into regions by their colours and unit normals, and numbers those.
 
     In each round, every region joins the neighbour most like it, unless their mean colours are
     over `colour_gap` apart or the surface turns by over `crease` degrees along their border.
@@ -163,7 +155,7 @@ def find_regions(
     regions = np.arange(len(colours))
     while True:
         count = int(regions.max()) + 1
-        means = totals_by(regions, colours) / np.bincount(regions)[:, None]
+        means = _sum_by(regions, colours) / np.bincount(regions)[:, None]
         between = regions[one] != regions[other]
         one, other, turns = one[between], other[between], turns[between]
         borders, of_links = np.unique(regions[one] * count + regions[other], return_inverse=True)
@@ -173,14 +165,24 @@ def find_regions(
         unlike = np.maximum(gaps / colour_gap, mean_turns / math.radians(crease))
         least = np.ones(count)
         np.minimum.at(least, own, unlike)
-        # Regions that can grow on their own side do so before any bridges a larger gap.
-        joins = np.flatnonzero((unlike <= least[own]) & (unlike <= least[beyond] + PATIENCE))
+        # Close matches merge first, so that no region crosses a larger gap too early.
+        joins = np.flatnonzero((unlike <= least[own]) & (unlike <= least[beyond] + MERGE_TOLERANCE))
         if not len(joins):
             return regions
         links = coo_array((np.ones(len(joins)), (own[joins], beyond[joins])), (count, count))
         regions = connected_components(links, directed=False)[1].astype(np.int64)[regions]
 
 
-def totals_by(groups: Integers, values: Floats) -> Floats:
-    """(groups, channels) sums of (count, channels) values."""
+def _sum_by(groups: Integers, values: Floats) -> Floats:
+    """Sums the rows of `values` in each group."""
     return np.column_stack([np.bincount(groups, channel) for channel in values.T])
+
+
+def _argmin_by(groups: Integers, values: Floats) -> Integers:
+    """The index of a least value in each group. No group may be empty."""
+    least = np.full(int(groups.max()) + 1, np.inf, values.dtype)
+    np.minimum.at(least, groups, values)
+    indices = np.flatnonzero(values == least[groups])
+    chosen = np.empty(len(least), np.intp)
+    chosen[groups[indices]] = indices
+    return chosen

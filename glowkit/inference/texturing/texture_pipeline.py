@@ -1,10 +1,11 @@
-"""Texture meshes from pictures."""
+"""Textures a mesh from a picture, or every mesh in a folder from the picture beside it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self, overload
 
 import numpy as np
 
@@ -20,12 +21,38 @@ from glowkit.inference.materials.material_pipeline import MaterialPipeline
 from glowkit.inference.outputs import checked_output
 from glowkit.inference.prepared_mesh import PreparedMesh
 from glowkit.inference.settings import TextureSettings
-from glowkit.inference.texturing.textured import SIDE_FILES, Textured
+from glowkit.inference.texturing.textured import SIDE_SUFFIXES, Textured
 from glowkit.inference.texturing.views import bake_glow_maps, choose_cameras, view_weight
 from glowkit.rendering.rasteriser import Raster
 
 if TYPE_CHECKING:
     from glowkit.models.emissiongen.predictor import EmissionGen
+
+
+@dataclass
+class TextureJob:
+    """The meshes and pictures of one name in a folder. The job needs exactly one of each."""
+
+    meshes: list[Path]
+    pictures: list[Path]
+    out: Path
+    summary: str | None = None  # `Textured.summary`, if the job succeeded.
+    error: str | None = None  # The cause, if the job failed.
+
+    def run(self, pipeline: "TexturePipeline", settings: TextureSettings, seed: int) -> None:
+        """Saves the result. The maps are not kept, so that a long folder fits in memory."""
+        try:
+            for paths in (self.meshes, self.pictures):
+                if len(paths) > 1:
+                    raise GlowkitError(f"{' and '.join(map(str, paths))} share a name: keep one")
+            if not self.pictures:
+                raise GlowkitError(f"{self.meshes[0]} has no PNG, JPEG or WebP of the same name")
+            checked_output(self.out, SIDE_SUFFIXES, *self.meshes, *self.pictures)
+            textured = pipeline(self.meshes[0], self.pictures[0], settings, seed=seed)
+            textured.save(self.out)
+            self.summary = textured.summary
+        except GlowkitError as error:
+            self.error = str(error)
 
 
 class TexturePipeline:
@@ -48,8 +75,9 @@ class TexturePipeline:
         materials: str | Path | None = None,
         device: str | None = None,
     ) -> Self:
-        """Either `paint`, a Hunyuan3D Paint checkpoint, or `materials`, the material segmenter's,
-        adds metallic and roughness maps.
+        """Loads EmissionGen, and optionally one model that adds metallic and roughness.
+
+        `paint` names a checkpoint of Hunyuan3D Paint, and `materials` one of the segmenter.
         """
         if paint and materials:
             raise GlowkitError("paint and materials both give metallic and roughness: choose one")
@@ -66,17 +94,20 @@ class TexturePipeline:
     def __call__(
         self,
         mesh: str | Path | Scene | PreparedMesh,
-        image: str | Path | Floats,
-        settings: TextureSettings | None = None,
+        image: str | Path | Annotated[Floats, "h w 4"],
+        settings: TextureSettings | Mapping[str, Any] | None = None,
         *,
         seed: int = 0,
     ) -> Textured:
-        """`image` is a file, or (height, width, 4) sRGB in [0, 1] with straight alpha.
+        """Textures one mesh, and writes nothing.
 
-        An earlier result's `prepared` stands for its mesh, which is then not unwrapped again.
+        `image` is a file, or an array of sRGB in [0, 1] with straight alpha. Give an earlier
+        result's `prepared` as the mesh to skip loading and unwrapping it again.
         """
-        settings = settings or TextureSettings()
-        picture = _checked(image) if isinstance(image, np.ndarray) else load_picture(Path(image))
+        settings = TextureSettings.check(settings)
+        picture = (
+            _checked_picture(image) if isinstance(image, np.ndarray) else load_picture(Path(image))
+        )
         if not isinstance(mesh, Scene | PreparedMesh):
             mesh = load_scene(Path(mesh), settings.limits)
         if self._materials:
@@ -92,8 +123,8 @@ class TexturePipeline:
 
         sampling = settings.model_dump(include={"steps", "guidance"}) | {"seed": seed}
         rasters, views = _generate(self._model, prepared, cameras, picture, sampling)
-        painted = zip(rasters, views["albedo"], views["emission"], strict=True)
-        albedo, emission = bake_glow_maps(prepared, painted, settings.haze)
+        generated = zip(rasters, views["albedo"], views["emission"], strict=True)
+        albedo, emission = bake_glow_maps(prepared, generated, settings.haze)
         metallic_roughness = None
         if self._paint:
             rasters, views = _generate(self._paint, prepared, cameras, picture, {"seed": seed})
@@ -115,88 +146,73 @@ class TexturePipeline:
         return Textured(prepared, picture, albedo, emission, metallic_roughness, strength, record)
 
 
+@overload
 def texture(
     mesh: str | Path,
     image: str | Path,
     checkpoint: str | Path,
     out: str | Path,
-    settings: TextureSettings | None = None,
+    settings: TextureSettings | Mapping[str, Any] | None = None,
     *,
     paint: str | Path | None = None,
     materials: str | Path | None = None,
     seed: int = 0,
     device: str | None = None,
-) -> Textured:
-    """Writes the GLB `out`, with its maps and a preview. Inputs are checked before models load."""
-    settings = settings or TextureSettings()
-    checked_output(out, SIDE_FILES.values(), Path(mesh), Path(image))
-    picture, scene = load_picture(Path(image)), load_scene(Path(mesh), settings.limits)
-    pipeline = TexturePipeline.from_pretrained(
-        checkpoint, paint=paint, materials=materials, device=device
+    on_job: Callable[[TextureJob], None] | None = None,
+) -> Textured: ...
+@overload
+def texture(
+    mesh: str | Path,
+    image: None,
+    checkpoint: str | Path,
+    out: str | Path,
+    settings: TextureSettings | Mapping[str, Any] | None = None,
+    *,
+    paint: str | Path | None = None,
+    materials: str | Path | None = None,
+    seed: int = 0,
+    device: str | None = None,
+    on_job: Callable[[TextureJob], None] | None = None,
+) -> list[TextureJob]: ...
+def texture(
+    mesh: str | Path,
+    image: str | Path | None,
+    checkpoint: str | Path,
+    out: str | Path,
+    settings: TextureSettings | Mapping[str, Any] | None = None,
+    *,
+    paint: str | Path | None = None,
+    materials: str | Path | None = None,
+    seed: int = 0,
+    device: str | None = None,
+    on_job: Callable[[TextureJob], None] | None = None,
+) -> Textured | list[TextureJob]:
+    """Textures a mesh from a picture, and writes the GLB `out` with its maps and a preview.
+
+    If `image` is None, `mesh` and `out` are folders. Each mesh is textured from the picture of
+    the same name, and a job that fails does not stop the rest. `on_job` is called as each ends.
+    """
+    settings = TextureSettings.check(settings)
+    # The models take seconds to load, so the inputs are checked first.
+    load_models = partial(
+        TexturePipeline.from_pretrained, checkpoint, paint=paint, materials=materials, device=device
     )
-    textured = pipeline(scene, picture, settings, seed=seed)
+    if image is None:
+        jobs, pipeline = find_jobs(Path(mesh), out), load_models()
+        for job in jobs:
+            job.run(pipeline, settings, seed)
+            if on_job:
+                on_job(job)
+        return jobs
+    checked_output(out, SIDE_SUFFIXES, Path(mesh), Path(image))
+    picture, scene = load_picture(Path(image)), load_scene(Path(mesh), settings.limits)
+    textured = load_models()(scene, picture, settings, seed=seed)
     textured.save(out)
     return textured
 
 
-def _checked(picture: Floats) -> Floats:
-    if (
-        picture.shape[2:] != (4,)
-        or not picture.size
-        or not 0 <= picture.min() <= picture.max() <= 1
-    ):
-        raise GlowkitError("a picture array must be (height, width, 4), with values from 0 to 1")
-    return picture.astype(np.float32)
-
-
-def _generate(
-    model: "EmissionGen",
-    prepared: PreparedMesh,
-    cameras: list[Camera],
-    picture: Floats,
-    sampling: dict,
-) -> tuple[list[Raster], dict[str, Floats]]:
-    rasters = [prepared.rasteriser.view(camera, model.resolution) for camera in cameras]
-    normal, position, mask = (
-        np.stack([getattr(raster, name) for raster in rasters])
-        for name in ("normal", "position", "mask")
-    )
-    return rasters, model.generate(normal, position, mask, picture, **sampling)
-
-
-@dataclass(frozen=True)
-class Job:
-    meshes: list[Path]  # of one name; a job can be done if it has one of each
-    pictures: list[Path]
-    out: Path
-
-    def inputs(self) -> tuple[Path, Path]:
-        for paths in (self.meshes, self.pictures):
-            if len(paths) > 1:
-                raise GlowkitError(f"{' and '.join(map(str, paths))} share a name: keep one")
-        if not self.pictures:
-            raise GlowkitError(f"{self.meshes[0]} has no PNG, JPEG or WebP of the same name")
-        return self.meshes[0], self.pictures[0]
-
-
-def texture_jobs(
-    pipeline: TexturePipeline, jobs: Sequence[Job], settings: TextureSettings, seed: int
-) -> Iterator[tuple[Job, Textured | GlowkitError]]:
-    """Saves each job in turn. One that cannot be done gives its error, and the rest go on."""
-    for job in jobs:
-        outcome: Textured | GlowkitError
-        try:
-            inputs = job.inputs()
-            checked_output(job.out, SIDE_FILES.values(), *inputs)
-            outcome = pipeline(*inputs, settings, seed=seed)
-            outcome.save(job.out)
-        except GlowkitError as error:
-            outcome = error
-        yield job, outcome
-
-
-def find_jobs(folder: Path, out: str | Path) -> list[Job]:
-    """At any depth. `out` repeats the folder's layout, and is not searched."""
+def find_jobs(folder: Path, out: str | Path) -> list[TextureJob]:
+    """Searches `folder` at any depth, except inside `out`. The outputs repeat its layout."""
     out = files.local_output(out, "a GLB")
     if not folder.is_dir():
         raise GlowkitError(f"{folder} is not a folder of jobs; a single mesh needs its picture too")
@@ -218,4 +234,30 @@ def find_jobs(folder: Path, out: str | Path) -> list[Job]:
             pictures[name].append(path)
     if not any(pictures[name] for name in meshes):
         raise GlowkitError(f"{folder} has no mesh beside a picture of the same name")
-    return [Job(paths, pictures[name], out / name) for name, paths in meshes.items()]
+    return [TextureJob(paths, pictures[name], out / name) for name, paths in meshes.items()]
+
+
+def _checked_picture(picture: Floats) -> Floats:
+    if (
+        picture.shape[2:] != (4,)
+        or not picture.size
+        or not 0 <= picture.min() <= picture.max() <= 1
+    ):
+        raise GlowkitError("a picture array must be (height, width, 4), with values from 0 to 1")
+    return picture.astype(np.float32)
+
+
+def _generate(
+    model: "EmissionGen",
+    prepared: PreparedMesh,
+    cameras: list[Camera],
+    picture: Floats,
+    sampling: dict[str, Any],
+) -> tuple[list[Raster], dict[str, Floats]]:
+    """Returns the mesh's view from each camera, and the maps that the model generates for them."""
+    rasters = [prepared.rasteriser.view(camera, model.resolution) for camera in cameras]
+    normal, position, mask = (
+        np.stack([getattr(raster, name) for raster in rasters])
+        for name in ("normal", "position", "mask")
+    )
+    return rasters, model.generate(normal, position, mask, picture, **sampling)
