@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import trimesh
 from PIL import Image
-from torchvision.utils import save_image
 
 import glowkit
 from glowkit.core.settings import read_values
@@ -67,7 +66,7 @@ def main():
         comparison, line = score(model, asset, asset)
         shown.append(comparison)
         print(f"{path.parent.name}/{path.name}: {line}")
-    save_image(sheet(shown), out / "real.png")
+    sheet(shown).save(out / "real.png")
 
     textures = {"original": real[0], "retextured": retextured}
     shown = []
@@ -77,7 +76,7 @@ def main():
             print(f"shown the {pictured_name}, against the {true_name}: {line}")
             if true is pictured:
                 shown.append(comparison)
-    save_image(sheet(shown), out / "two-textures.png")
+    sheet(shown).save(out / "two-textures.png")
 
 
 if __name__ == "__main__":

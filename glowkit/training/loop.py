@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import torch
+from PIL.Image import Image
 from torch import Tensor, nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.utils.data import Dataset
 from torch.utils.tensorboard import SummaryWriter
-from torchvision.utils import save_image
 from tqdm import tqdm
 
 from glowkit.core import files
@@ -32,7 +33,7 @@ from glowkit.training.settings import Optimisation
 class Validation:
     measured_on: str
     scores: dict[str, float]
-    picture: Tensor | None = None  # (3, height, width)
+    picture: Image | None = None
 
 
 class Task(ABC):
@@ -208,8 +209,8 @@ class Curves:
             for name, value in values.items():
                 self._writer.add_scalar(f"{group}/{name}", value, step)
 
-    def add_picture(self, picture: Tensor, step: int) -> None:
+    def add_picture(self, picture: Image, step: int) -> None:
         if self._writer:
-            self._writer.add_image(self._name, picture, step)
+            self._writer.add_image(self._name, np.array(picture), step, dataformats="HWC")
             with files.writing(f"{self._folder}/pictures/{self._name}-{step:06}.png") as file:
-                save_image(picture, file, "png")
+                picture.save(file, "PNG")

@@ -5,14 +5,14 @@ from functools import partial
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torchvision.utils import make_grid
 
 from glowkit.geometry.cameras import VIEWS
 from glowkit.imaging.scores import psnr
+from glowkit.imaging.sheets import contact_sheet
 from glowkit.manifests.reader import Asset
 from glowkit.models.config import PatchAutoencoderConfig
 from glowkit.models.emissiongen.encoders import PATCH_AUTOENCODER_FILE, PatchAutoencoder
-from glowkit.models.preprocessing import geometry_image
+from glowkit.models.preprocessing import channels_last, geometry_image
 from glowkit.training.data import Example, Examples, TrainingAssets
 from glowkit.training.emissiongen.references import draw_shots, reference_images
 from glowkit.training.emissiongen.targets import read_maps
@@ -49,7 +49,7 @@ class AutoencoderTask(Task):
         true = torch.cat([self._make(one, np.random.default_rng(0))["images"] for one in chosen])
         device = next(self.network.parameters()).device
         decoded = self.network(true.to(device), 0)[1].clamp(0, 1).float().cpu()
-        grid = make_grid(torch.cat([true, decoded]), nrow=len(true))
+        grid = contact_sheet(channels_last(torch.stack([true, decoded])))
         scores = {"psnr": psnr(decoded.numpy(), true.numpy())}
         return Validation(self._assets.validation_name, scores, grid)
 

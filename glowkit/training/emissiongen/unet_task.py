@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from PIL.Image import Image
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
-from torchvision.utils import make_grid
 
 from glowkit.core.arrays import Floats
 from glowkit.geometry.cameras import AXIS_VIEWS
 from glowkit.imaging.scores import SRGB_GLOW_THRESHOLD, emission_dice, psnr
+from glowkit.imaging.sheets import contact_sheet
 from glowkit.manifests.reader import Asset
 from glowkit.models import preprocessing
 from glowkit.models.config import UNET_FILE
@@ -169,12 +170,12 @@ def fixed_reference(asset: Asset, seed: int = 0) -> Floats:
     return shot.of(asset)
 
 
-def sheet(comparisons: list[Comparison]) -> Tensor:
+def sheet(comparisons: list[Comparison]) -> Image:
     rows = torch.cat([comparison.rows for comparison in comparisons])
-    return make_grid(rows.flatten(0, 1), nrow=rows.shape[1])
+    return contact_sheet(preprocessing.channels_last(rows))
 
 
-def generate_and_score(model: EmissionGen, assets: list[Asset]) -> tuple[dict[str, float], Tensor]:
+def generate_and_score(model: EmissionGen, assets: list[Asset]) -> tuple[dict[str, float], Image]:
     comparisons = [compare(model, asset, fixed_reference(asset)) for asset in assets]
     means = {
         name: float(np.mean([comparison.scores[name] for comparison in comparisons]))

@@ -8,11 +8,11 @@ import torch
 from scipy.optimize import minimize_scalar
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
-from torchvision.utils import make_grid
 
 from glowkit.core import files
 from glowkit.core.arrays import Floats
 from glowkit.imaging.scores import class_ious
+from glowkit.imaging.sheets import contact_sheet
 from glowkit.manifests.labels import BACKGROUND, IGNORE, label_colours, label_confusion
 from glowkit.models.checkpoints import save_tensors
 from glowkit.models.config import SEGMENTER_FILE, SegmenterConfig
@@ -77,7 +77,7 @@ class SegmenterTask(Task):
                 "metallic_error": (shares * errors[0]).sum(),
                 "roughness_error": (shares * errors[1]).sum(),
             }
-        grid = make_grid(torch.stack(columns, dim=1).flatten(0, 1), nrow=len(columns))
+        grid = contact_sheet(channels_last(torch.stack(columns, dim=1)))
         return Validation(self._pictures.validation_name, scores, grid)
 
     def shard_units(self) -> list[nn.Module]:
