@@ -1,17 +1,16 @@
-"""One object's set of materials and light colours, drawn so that they go together."""
+"""Materials with their procedural grain, and each object's random choice of them."""
 
 import colorsys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
-from glowkit.samples import materials
-from glowkit.samples.canvas import Colour
-from glowkit.samples.materials import Material
+from glowkit.samples.patterns import Canvas, Colour, Texels
 
+Grain = Callable[[Canvas, Texels], None]
 Option = TypeVar("Option")
-
 # Body and accent colours.
 _SCHEMES = (
     ("e4dfd2", "d9622b"),
@@ -41,8 +40,104 @@ _HUES = (0.0, 0.06, 0.11, 0.16, 0.3, 0.42, 0.49, 0.54, 0.6, 0.75, 0.85, 0.93)
 _LEATHERS = ("8a4f2b", "5a3322", "7a2b27", "a9723f", "33302e")
 
 
+@dataclass(frozen=True)
+class Material:
+    name: str
+    colour: Colour
+    metallic: float
+    roughness: float
+    grain: Grain
+
+    def paint(self, canvas: Canvas) -> Texels:
+        texels = Texels(canvas, self.colour, self.metallic, self.roughness)
+        self.grain(canvas, texels)
+        return texels
+
+
+def brushed(canvas: Canvas, texels: Texels) -> None:
+    streaks = canvas.noise(0.9, 0.014)
+    texels.shade(0.04 * streaks + 0.035 * canvas.noise(0.3) + 0.08 * _near_edge(canvas, 0.01))
+    texels.roughness += 0.035 * streaks
+
+
+def chipped(canvas: Canvas, texels: Texels) -> None:
+    """Grime gathers near the edges, where the paint also wears through to steel."""
+    stains = canvas.noise(0.3)
+    grime = _near_edge(canvas, 0.06) * np.clip(0.6 + 0.4 * canvas.noise(0.05, 0.3), 0, 1.5)
+    texels.shade(0.025 * stains - 0.16 * grime)
+    texels.roughness += 0.02 * stains + 0.1 * grime
+    wear = canvas.noise(0.05) + 2.6 * _near_edge(canvas, 0.014)
+    texels.cover(np.clip(3 * (wear - 2.9), 0, 1), (0.6, 0.6, 0.62), metallic=1, roughness=0.35)
+
+
+def wood(canvas: Canvas, texels: Texels) -> None:
+    upright = canvas.height > canvas.width or canvas.outline == "sleeve"
+    board = canvas.transposed() if upright else canvas
+    rings = np.sin(board.y * 130 + 2.4 * board.noise(1.6, 0.25))
+    fibres = board.noise(0.5, 0.016)
+    figure = 0.05 * fibres + 0.06 * board.noise(1.2, 0.12) - 0.17 * np.maximum(rings, 0) ** 2
+    figure = figure.T if upright else figure
+    texels.shade(figure - 0.1 * _near_edge(canvas, 0.02))
+    texels.roughness -= 0.3 * figure
+
+
+def moulded(canvas: Canvas, texels: Texels) -> None:
+    haze = canvas.noise(0.6)
+    texels.shade(0.014 * haze + 0.008 * canvas.noise(0.01) - 0.06 * _near_edge(canvas, 0.03))
+    texels.roughness += 0.015 * haze
+
+
+def ribbed(canvas: Canvas, texels: Texels) -> None:
+    texels.shade(0.16 * np.sin(canvas.x * 170) + 0.07 * canvas.noise(0.08))
+
+
+def polished(canvas: Canvas, texels: Texels) -> None:
+    smudges = canvas.noise(0.4)
+    texels.shade(0.02 * smudges + 0.15 * canvas.y / canvas.height)
+    texels.roughness += 0.008 * smudges
+
+
+def woven(canvas: Canvas, texels: Texels) -> None:
+    threads = canvas.noise(0.15, 0.006) + canvas.noise(0.006, 0.15)
+    texels.shade(0.055 * threads + 0.07 * np.sin(canvas.x * 210) * np.sin(canvas.y * 210))
+
+
+def stitched(canvas: Canvas, texels: Texels) -> None:
+    creases = np.exp(-4 * np.abs(canvas.noise(0.06)))
+    texels.shade(0.07 * canvas.noise(0.2) - 0.18 * creases + 0.25 * _near_edge(canvas, 0.012))
+    texels.roughness += 0.1 * creases
+    seam = canvas.inside(np.abs(canvas.edge_distance() - 0.035) - 0.002)
+    texels.cover(seam * (np.sin((canvas.x + canvas.y) * 200) > -0.3), (0.82, 0.72, 0.54))
+
+
+def glazed(canvas: Canvas, texels: Texels) -> None:
+    runs = canvas.noise(0.08, 0.7)
+    texels.shade(0.025 * runs + 0.22 * canvas.y / canvas.height)
+    texels.shade(-0.3 * np.clip(canvas.noise(0.015) - 2.2, 0, 1))
+
+
+def thrown(canvas: Canvas, texels: Texels) -> None:
+    texels.shade(0.035 * canvas.noise(1.5, 0.03) + 0.025 * canvas.noise(0.012))
+    texels.cover(np.clip(0.15 * canvas.noise(0.25), 0, 1), (0.85, 0.75, 0.66))
+
+
+def cast(canvas: Canvas, texels: Texels) -> None:
+    grit = canvas.noise(0.014)
+    texels.shade(0.06 * canvas.noise(0.2) + 0.035 * grit - 0.4 * np.clip(grit - 1.8, 0, 1))
+    texels.roughness += 0.02 * grit
+
+
+def bricked(canvas: Canvas, texels: Texels) -> None:
+    length, course = 0.15, 0.06
+    rows, rise = np.divmod(canvas.y, course)
+    columns, run = np.divmod(canvas.x + rows * length / 2, length)
+    firing = canvas.rng.normal(0, 0.11, (16, 16))[rows.astype(int) % 16, columns.astype(int) % 16]
+    texels.shade(firing + 0.05 * canvas.noise(0.03))
+    texels.cover(canvas.inside(np.minimum(rise, run) - 0.009), (0.68, 0.65, 0.6))
+
+
 class Palette:
-    """The choices for one object. Also its source of random proportions."""
+    """Materials and light colours that go together, and the object's random numbers."""
 
     def __init__(self, rng: np.random.Generator) -> None:
         self.rng = rng
@@ -51,29 +146,29 @@ class Palette:
         wood_name, wood_code = self.pick(_WOODS)
 
         def material(
-            name: str, colour: Colour, roughness: float, grain: materials.Grain, metallic: float = 0
+            name: str, colour: Colour, roughness: float, grain: Grain, metallic: float = 0
         ) -> Material:
             return Material(name, colour, metallic, roughness * self.between(0.88, 1.12), grain)
 
         near = self._near
-        self.paint = material("painted_metal", body, 0.48, materials.chipped)
-        self.trim = material("painted_trim", accent, 0.48, materials.chipped)
-        self.plastic = material("plastic_shell", body, 0.26, materials.moulded)
-        self.accent = material("plastic_accent", accent, 0.26, materials.moulded)
-        self.dark = material("dark_plastic", near("2b2d33"), 0.32, materials.moulded)
-        self.metal = material(metal_name, near(metal_code), 0.3, materials.brushed, metallic=1)
-        self.steel = material("dark_steel", near("666a73"), 0.38, materials.brushed, metallic=1)
-        self.wood = material(wood_name, near(wood_code), 0.68, materials.wood)
-        self.rubber = material("black_rubber", near("222224"), 0.8, materials.ribbed)
-        self.screen = material("glass_screen", near("131a21"), 0.07, materials.polished)
-        self.glass = material("frosted_glass", near("a9b9bd"), 0.16, materials.polished)
-        self.shade = material("fabric_shade", near("cfc2a6"), 0.85, materials.woven)
-        self.cloth = material("fabric_cover", _dimmed(accent), 0.85, materials.woven)
-        self.leather = material("leather", near(self.pick(_LEATHERS)), 0.5, materials.stitched)
-        self.ceramic = material("glazed_ceramic", body, 0.12, materials.glazed)
-        self.clay = material("terracotta_clay", near("b8683f"), 0.85, materials.thrown)
-        self.concrete = material("concrete", near("97958f"), 0.85, materials.cast)
-        self.brick = material("red_brick", near("9c4c36"), 0.8, materials.bricked)
+        self.paint = material("painted_metal", body, 0.48, chipped)
+        self.trim = material("painted_trim", accent, 0.48, chipped)
+        self.plastic = material("plastic_shell", body, 0.26, moulded)
+        self.accent = material("plastic_accent", accent, 0.26, moulded)
+        self.dark = material("dark_plastic", near("2b2d33"), 0.32, moulded)
+        self.metal = material(metal_name, near(metal_code), 0.3, brushed, metallic=1)
+        self.steel = material("dark_steel", near("666a73"), 0.38, brushed, metallic=1)
+        self.wood = material(wood_name, near(wood_code), 0.68, wood)
+        self.rubber = material("black_rubber", near("222224"), 0.8, ribbed)
+        self.screen = material("glass_screen", near("131a21"), 0.07, polished)
+        self.glass = material("frosted_glass", near("a9b9bd"), 0.16, polished)
+        self.shade = material("fabric_shade", near("cfc2a6"), 0.85, woven)
+        self.cloth = material("fabric_cover", _dimmed(accent), 0.85, woven)
+        self.leather = material("leather", near(self.pick(_LEATHERS)), 0.5, stitched)
+        self.ceramic = material("glazed_ceramic", body, 0.12, glazed)
+        self.clay = material("terracotta_clay", near("b8683f"), 0.85, thrown)
+        self.concrete = material("concrete", near("97958f"), 0.85, cast)
+        self.brick = material("red_brick", near("9c4c36"), 0.8, bricked)
 
         hue = self.pick(_HUES) + self.between(-0.03, 0.03)
         self.light = self._light(hue)
@@ -94,6 +189,10 @@ class Palette:
         varied = exact * self.between(0.92, 1.04) * self.rng.uniform(0.98, 1.02, 3)
         red, green, blue = np.clip(varied, 0, 1).tolist()
         return red, green, blue
+
+
+def _near_edge(canvas: Canvas, falloff: float) -> np.ndarray:
+    return np.exp(-np.maximum(canvas.edge_distance(), 0) / falloff)
 
 
 def _dimmed(colour: Colour) -> Colour:

@@ -6,14 +6,15 @@ Axes are glTF's: Y up, front +Z. Objects are about one unit across.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.interpolate import BSpline, make_interp_spline
 from scipy.spatial.transform import Rotation
 
-AssetSummary = Literal["rectangle", "disc", "sleeve"]
+# A sleeve is a rectangle whose left and right edges meet, like the side of a cylinder.
+Outline = Literal["rectangle", "disc", "sleeve"]
 
 _CREASE_COSINE = np.cos(np.radians(32))
 # Each face's rightward and upward directions, seen from outside.
@@ -32,10 +33,10 @@ class Patch:
     """A smooth grid of vertices. Seen from outside, columns run right and rows run up."""
 
     face: str
-    positions: np.ndarray  # (rows, columns, 3)
-    normals: np.ndarray  # (rows, columns, 3)
-    chart: np.ndarray  # (rows, columns, 2): the patch laid flat, in world units
-    outline: AssetSummary = "rectangle"
+    positions: Annotated[np.ndarray, "rows columns 3"]
+    normals: Annotated[np.ndarray, "rows columns 3"]
+    chart: Annotated[np.ndarray, "rows columns 2"]  # the patch laid flat, in world units
+    outline: Outline = "rectangle"
 
     @property
     def size(self) -> np.ndarray:
@@ -118,7 +119,7 @@ def lathe(profile: ArrayLike, facets: int = 0) -> Shape:
             positions, normals = _spin(section, angles, angles)
             upward = normals[0, 0, 1] > 0
             chart = positions[..., [0, 2]] * (1, -1 if upward else 1)
-            outline: AssetSummary = "rectangle" if facets == 4 else "disc"
+            outline: Outline = "rectangle" if facets == 4 else "disc"
             patches.append(Patch("top" if upward else "bottom", positions, normals, chart, outline))
             continue
         face = "side" if rise > 0.5 * tallest else "rim"
@@ -145,7 +146,7 @@ def cylinder(
 
 
 def vase(radii: Sequence[float], height: float) -> Shape:
-    """A smooth turned body standing on y = 0, drawn towards evenly spaced radii."""
+    """A smooth lathed body that stands on y = 0. `radii` are evenly spaced control points."""
     controls = np.column_stack([radii, np.linspace(0, height, len(radii))])
     knots = np.pad(np.linspace(0, 1, len(radii) - 1), 2, mode="edge")
     curve = BSpline(knots, controls, 2)(np.linspace(0, 1, 5 * len(radii)))

@@ -12,17 +12,17 @@ from glowkit.geometry.fingerprint import (
     fingerprints,
     shape_descriptor,
 )
+from glowkit.samples.assembly import Assembly
 from glowkit.samples.kinds import KINDS
-from glowkit.samples.model import Model
 from glowkit.samples.palette import Palette
 
 BUILDERS = [builder for builders in KINDS.values() for builder in builders]
 
 
 def sample_triangles(seed):
-    model = Model()
-    BUILDERS[seed % len(BUILDERS)](model, Palette(np.random.default_rng(seed)))
-    patches = [piece.patch for piece in model.pieces]
+    parts = Assembly()
+    BUILDERS[seed % len(BUILDERS)](parts, Palette(np.random.default_rng(seed)))
+    patches = [piece.patch for piece in parts.pieces]
     return np.concatenate([each.positions.reshape(-1, 3)[each.triangles()] for each in patches])
 
 

@@ -13,12 +13,12 @@ from PIL import Image
 from scipy.sparse.csgraph import connected_components
 from scipy.stats import entropy
 
-from glowkit.samples import atlas, shapes, write_samples
-from glowkit.samples.flaws import FLAWED_CRATES, SPOILERS
+from glowkit import GlowkitError
+from glowkit.samples import baking, shapes, write_samples
+from glowkit.samples.assembly import Assembly
+from glowkit.samples.generate import BAKED_FLAWS, FLAWED_CRATES, REASONS, plan_sample
 from glowkit.samples.kinds import KINDS
-from glowkit.samples.model import Model
 from glowkit.samples.palette import Palette
-from glowkit.samples.schedule import REASONS, plan_sample
 
 BUILDERS = [builder for builders in KINDS.values() for builder in builders]
 SUBSTANCES = {
@@ -66,7 +66,7 @@ class Glb:
 
     def texels(self, name, primitives=None):
         """The texture at the centre of each triangle."""
-        columns, rows = (self.corners("TEXCOORD_0", primitives).mean(axis=1) * atlas.SIDE).T
+        columns, rows = (self.corners("TEXCOORD_0", primitives).mean(axis=1) * baking.ATLAS_SIDE).T
         return self.image(name)[rows.astype(int), columns.astype(int)]
 
 
@@ -116,7 +116,7 @@ def test_a_failed_write_leaves_nothing_behind(tmp_path, monkeypatch):
         raise OSError("disk full")
 
     monkeypatch.setattr(Path, "replace", fail)
-    with pytest.raises(OSError, match="disk full"):
+    with pytest.raises(GlowkitError, match="disk full"):
         write_samples(tmp_path, 1)
     assert not list(tmp_path.iterdir())
 
@@ -141,7 +141,7 @@ def test_the_first_twelve_cover_every_kind_and_stage(samples):
 def test_later_rejects_are_one_in_ten_and_cycle_through_the_reasons():
     reasons = Counter(plan_sample(index, 0).reason for index in range(12, 232))
     assert reasons == {None: 198, **dict.fromkeys(REASONS, 2)}
-    assert set(REASONS) == {*FLAWED_CRATES, *SPOILERS}
+    assert set(REASONS) == {*FLAWED_CRATES, *BAKED_FLAWS}
 
 
 def test_samples_vary(samples, good):
@@ -209,10 +209,10 @@ def test_uvs_stay_inside_the_atlas_and_never_overlap(good):
 
 
 def test_slots_keep_their_padding_apart():
-    painted = np.zeros((atlas.SIDE, atlas.SIDE), dtype=int)
-    pad = atlas.PADDING
+    painted = np.zeros((baking.ATLAS_SIDE, baking.ATLAS_SIDE), dtype=int)
+    pad = baking.PADDING
     area = 0
-    for slot in atlas.pack(np.random.default_rng(0).uniform(0.005, 1, (200, 2))):
+    for slot in baking.pack_atlas(np.random.default_rng(0).uniform(0.005, 1, (200, 2))):
         rows = slice(slot.top - pad, slot.top + slot.height + pad)
         painted[rows, slot.left - pad : slot.left + slot.width + pad] += 1
         area += (slot.width + 2 * pad) * (slot.height + 2 * pad)
@@ -222,11 +222,11 @@ def test_slots_keep_their_padding_apart():
 @pytest.mark.parametrize("size", [(2, 1), (1, 2)])
 def test_paint_lands_where_the_uvs_point(size):
     front = shapes.box(*size, 1, bevel=0).patches[0]
-    (slot,) = atlas.pack(front.size[None])
+    (slot,) = baking.pack_atlas(front.size[None])
     canvas = slot.canvas(front, np.random.default_rng(0))
-    texture = np.zeros((atlas.SIDE, atlas.SIDE, 2))
+    texture = np.zeros((baking.ATLAS_SIDE, baking.ATLAS_SIDE, 2))
     slot.paste(texture, np.stack(np.broadcast_arrays(canvas.x, canvas.y), axis=-1))
-    columns, rows = (slot.uvs(front).reshape(-1, 2) * atlas.SIDE).astype(int).T
+    columns, rows = (slot.uvs(front).reshape(-1, 2) * baking.ATLAS_SIDE).astype(int).T
     np.testing.assert_allclose(texture[rows, columns], front.chart.reshape(-1, 2), atol=0.01)
 
 
@@ -261,12 +261,12 @@ def test_parts_touch(build, monkeypatch):
     for seed in range(3):
         boxes = []
 
-        def record(model, shape, material, boxes=boxes, **decals):
+        def record(parts, shape, material, boxes=boxes, **decals):
             points = np.concatenate([patch.positions.reshape(-1, 3) for patch in shape.patches])
             boxes.append((points.min(axis=0), points.max(axis=0)))
 
-        monkeypatch.setattr(Model, "add", record)
-        build(Model(), Palette(np.random.default_rng(seed)))
+        monkeypatch.setattr(Assembly, "add", record)
+        build(Assembly(), Palette(np.random.default_rng(seed)))
         low, high = np.array(boxes).swapaxes(0, 1)
         reaches = (low[:, None] <= high[None] + 1e-6).all(axis=2)
         assert connected_components(reaches & reaches.T)[0] == 1
