@@ -55,7 +55,7 @@ class DirectRenderer:
         self._vertices = loaded.mesh.vertices
         self._scene = scene = build_scene(loaded)
         peak = loaded.summary.emission_peak
-        self._switches = MapShaders(loaded.materials, peak, loaded.textures)
+        self._shaders = MapShaders(loaded.materials, peak, loaded.textures)
         self._rig = LightRig(scene, lights, environment_files(())[lights.environment.image])
         self._cycles = Cycles(scene, "cpu", 1, scratch)
         for material in loaded.materials:
@@ -84,7 +84,7 @@ class DirectRenderer:
 
     def _set_up(self, shot: Shot, samples: int, *, is_truth: bool) -> None:
         self._rig.switch_to(shot.light)
-        self._switches.set(strength=shot.strength)
+        self._shaders.set(strength=shot.strength)
         cycles = self._scene.cycles
         cycles.samples, cycles.seed = samples, TRUE_SEED if is_truth else 0
         cycles.use_adaptive_sampling = cycles.use_denoising = not is_truth

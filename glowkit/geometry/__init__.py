@@ -1,1 +1,1 @@
-"""Cameras, lights, meshes and colour, in NumPy and SciPy. Axes are glTF's: Y up, front +Z."""
+"""Cameras, lights and meshes in NumPy. Axes are glTF's: Y is up, and the front faces +Z."""

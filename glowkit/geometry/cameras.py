@@ -3,6 +3,7 @@
 import itertools
 import math
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from glowkit.core.arrays import Floats
 
 OBJECT_RADIUS = 0.575
 DIAGONAL_ELEVATION = math.degrees(math.atan(1 / math.sqrt(2)))
+# (x, y, z) becomes (x, -z, y).
+Y_UP_TO_Z_UP = np.array([[1.0, 0, 0, 0], [0, 0, -1, 0], [0, 1, 0, 0], [0, 0, 0, 1]])
+_ROTATION = Y_UP_TO_Z_UP[:3, :3].astype(np.float32)
 # Maps are sampled with a square grid of rays in each pixel. An odd side puts one at the centre.
 RAYS_PER_SIDE = 3
 # The (row, column) of each ray in that grid, the nearest to the centre first.
@@ -53,8 +57,8 @@ class Camera:
     distance: float = 1.45
 
     @property
-    def camera_to_world(self) -> Floats:
-        """(4, 4). The camera looks down its own -Z, with +X to the right and +Y up."""
+    def camera_to_world(self) -> Annotated[Floats, "4 4"]:
+        """The camera looks down its own -Z, with +X to the right and +Y up."""
         backward = direction(self.azimuth, self.elevation)
         right = direction(self.azimuth + 90, 0)
         matrix = np.eye(4)
@@ -63,8 +67,10 @@ class Camera:
         )
         return matrix
 
-    def project(self, points: Floats, resolution: int) -> Floats:
-        """(count, 3) world points to (count, 2) column and row. Pixel centres are at n + 0.5."""
+    def project(
+        self, points: Annotated[Floats, "n 3"], resolution: int
+    ) -> Annotated[Floats, "n 2"]:
+        """The column and row of each world point. Pixel centres are at n + 0.5."""
         on_frame = points @ self.camera_to_world[:3, :2] * [1, -1]
         return (on_frame / self.frame_size + 0.5) * resolution
 
@@ -92,18 +98,13 @@ VIEWS = {
 AXIS_VIEWS = dict(list(VIEWS.items())[:6])
 
 
-# (x, y, z) becomes (x, -z, y).
-Y_UP_TO_Z_UP = np.array([[1.0, 0, 0, 0], [0, 0, -1, 0], [0, 1, 0, 0], [0, 0, 0, 1]])
-_ROTATION = Y_UP_TO_Z_UP[:3, :3].astype(np.float32)
-
-
-def to_y_up(vectors: Floats) -> Floats:
-    """(..., 3) Z-up vectors in glTF's axes."""
+def to_y_up(vectors: Annotated[Floats, "... 3"]) -> Annotated[Floats, "... 3"]:
+    """Converts vectors from Blender's Z-up axes to glTF's."""
     return vectors @ _ROTATION
 
 
-def encode_normals(normals: Floats) -> Floats:
-    """(..., 3) unit vectors as the colours of a normal map."""
+def encode_normals(normals: Annotated[Floats, "... 3"]) -> Annotated[Floats, "... 3"]:
+    """Unit vectors as the colours of a normal map."""
     return 0.5 + normals @ _ROTATION.T / 2
 
 
@@ -111,8 +112,8 @@ def decode_normals(colours: Floats) -> Floats:
     return to_y_up(colours * 2 - 1)
 
 
-def encode_positions(positions: Floats) -> Floats:
-    """(..., 3) points of a normalised mesh as the colours of a position map."""
+def encode_positions(positions: Annotated[Floats, "... 3"]) -> Annotated[Floats, "... 3"]:
+    """Points of a normalised mesh as the colours of a position map."""
     return encode_normals(positions / OBJECT_RADIUS)
 
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from glowkit.core.arrays import Floats, Integers
-from glowkit.geometry.mesh import triangle_areas
+from glowkit.geometry.mesh import Triangles, triangle_areas
 from glowkit.geometry.normalisation import is_on_floor
 
-# Voxels are cubes that share out the bounding box, so a flat spread of objects gets finer ones.
+# The bounding box is divided into this many cubes, so a flat scene gets smaller voxels.
 VOXEL_COUNT = 2**22
 MOST_VOXELS_PER_SIDE = 1024
 # A smaller share of the surface is a detail, such as a spark or a screw, and not a second object.
@@ -18,16 +18,16 @@ _POINTS_PER_BATCH = 2**21
 
 
 class Clusters(NamedTuple):
-    """Triangles that touch form a piece."""
+    """How a surface divides into pieces. A piece is a set of triangles that touch."""
 
     # The widest empty gap between substantial groups of pieces, over the widest piece's size.
     # Gaps are between boxes, so a ring that floats around a handle is not apart from it.
     gap: float
-    largest_piece_share: float  # of the surface; tiny for a crowd, however tightly it stands
+    largest_piece_share: float  # of the area; tiny for many objects, even if they stand close
 
 
-def measure_clusters(triangles: Floats) -> Clusters:
-    """Things that share only a sheet of floor count as apart."""
+def measure_clusters(triangles: Triangles) -> Clusters:
+    """Objects that are joined only by a floor count as separate."""
     whole = _measure(triangles)
     standing = ~is_on_floor(triangles)
     if standing.all() or not standing.any():
@@ -38,7 +38,7 @@ def measure_clusters(triangles: Floats) -> Clusters:
     )
 
 
-def _measure(triangles: Floats) -> Clusters:
+def _measure(triangles: Triangles) -> Clusters:
     # These take 0.4 s to import, and most processes need only the `Clusters` type.
     from scipy import ndimage
     from scipy.cluster import hierarchy
@@ -71,11 +71,11 @@ def _measure(triangles: Floats) -> Clusters:
 
 
 def _voxelise(corners: Floats, shape: Floats) -> Integers:
-    """Marks a lattice of points on each triangle, under a voxel apart, so that thin links hold."""
+    """Samples each triangle at less than a voxel's spacing, so that thin parts stay connected."""
     grid = np.zeros(shape.astype(int), np.uint8)
     grid[tuple(corners[:, 0].astype(int).T)] = 1
     opposite_sides = np.abs(corners[:, [1, 2, 0]] - corners[:, [2, 0, 1]]).max(axis=2)
-    # Rays fan out from the sharpest corner, so a sliver costs its length and not its square.
+    # Samples fan out from the sharpest corner, so the cost of a sliver is linear in its length.
     apex = opposite_sides.argmin(axis=1)
     lengths = np.column_stack([opposite_sides.max(axis=1), opposite_sides.min(axis=1)])
     powers = np.ceil(np.log2(np.maximum(lengths, 1))).astype(int)

@@ -8,16 +8,16 @@ from scipy.sparse import coo_array, csgraph
 from scipy.spatial import KDTree
 
 from glowkit.core.arrays import Floats
-from glowkit.geometry.mesh import triangle_areas
+from glowkit.geometry.mesh import Triangles, triangle_areas
 
 # Quantising real assets to 11 bits, as Draco does by default, moves them by up to 0.0025.
 SAME_SHAPE_DISTANCE = 0.003
-# Coarser steps join unlike shapes. Finer ones part more of the copies that are curated separately.
+# A coarser step gives unlike shapes one hash. A finer step gives more copies different hashes.
 HASH_STEP = 0.01
 
 
-def shape_descriptor(triangles: Floats) -> tuple[float, ...]:
-    """Eight integrals over a normalised surface, which no turn or mirroring of it changes.
+def shape_descriptor(triangles: Triangles) -> tuple[float, ...]:
+    """Eight integrals over a normalised surface, invariant to rotation and mirroring.
 
     They are exact or nearly so on each triangle, so they hardly depend on the triangulation.
     """
@@ -47,17 +47,12 @@ def shape_descriptor(triangles: Floats) -> tuple[float, ...]:
 
 
 def plain_fingerprint(descriptor: Sequence[float] | Floats) -> str:
-    steps = np.rint(_on_grain(np.asarray(descriptor)) / HASH_STEP).astype("<i8")
+    steps = np.rint(_quantised(np.asarray(descriptor)) / HASH_STEP).astype("<i8")
     return hashlib.sha256(steps.tobytes()).hexdigest()[:16]
 
 
-def _on_grain(descriptors: Floats) -> Floats:
-    grain = SAME_SHAPE_DISTANCE / 10
-    return np.rint(descriptors / grain) * grain
-
-
 def fingerprints(descriptors: Sequence[Sequence[float]]) -> list[str]:
-    """`plain_fingerprint` of each, made to agree between near copies.
+    """The `plain_fingerprint` of each descriptor, adjusted so that near copies agree.
 
     Two copies of a shape can round to different sides of a step, so descriptors that lie within
     `SAME_SHAPE_DISTANCE` of each other all take the lowest hash among them.
@@ -65,7 +60,7 @@ def fingerprints(descriptors: Sequence[Sequence[float]]) -> list[str]:
     if not descriptors:
         return []
     # Thousands of copies of one cube must not become millions of pairs.
-    points, point_of = np.unique(_on_grain(np.array(descriptors)), axis=0, return_inverse=True)
+    points, point_of = np.unique(_quantised(np.array(descriptors)), axis=0, return_inverse=True)
     pairs = KDTree(points).query_pairs(SAME_SHAPE_DISTANCE, p=np.inf, output_type="ndarray")
     links = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(len(points),) * 2)
     _, group_of = csgraph.connected_components(links, directed=False)
@@ -73,3 +68,8 @@ def fingerprints(descriptors: Sequence[Sequence[float]]) -> list[str]:
     for group, digest in zip(group_of, map(plain_fingerprint, points), strict=True):
         lowest[group] = min(lowest.get(group, digest), digest)
     return [lowest[group] for group in group_of[point_of.ravel()]]
+
+
+def _quantised(descriptors: Floats) -> Floats:
+    step = SAME_SHAPE_DISTANCE / 10
+    return np.rint(descriptors / step) * step

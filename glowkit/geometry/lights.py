@@ -14,7 +14,7 @@ LIGHT_NAMES: tuple[LightName, ...] = get_args(LightName)
 POINT_TOTAL_WATTS = 180.0
 AREA_WATTS = (10.0, 500.0)
 ENVIRONMENT_STRENGTHS = (0.5, 2.0)
-# The paper leaves these open.
+# The paper does not give the values below, so they are our choice.
 LAMP_DISTANCES = (2.0, 3.0)
 LOWEST_LAMP_ELEVATION = -20.0
 POINT_RADIUS = 0.05

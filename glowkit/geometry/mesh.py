@@ -5,16 +5,17 @@ The dataset reader imports this module, so SciPy and earcut are imported only wh
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from glowkit.core.arrays import Flags, Floats, Integers
 
+Triangles = Annotated[Floats, "faces 3 3"]  # the position of each corner
 
-def triangle_areas(triangles: Floats) -> Floats:
-    """(faces, 3, 3) corners to (faces,)."""
+
+def triangle_areas(triangles: Triangles) -> Annotated[Floats, "faces"]:
     sides = triangles[:, 1:] - triangles[:, :1]
     return np.linalg.norm(np.cross(sides[:, 0], sides[:, 1]), axis=1) / 2
 
@@ -23,19 +24,18 @@ def triangle_areas(triangles: Floats) -> Floats:
 class Mesh:
     """Vertices are split wherever UVs or normals differ, as in glTF."""
 
-    vertices: Floats  # (vertices, 3)
-    normals: Floats  # (vertices, 3), the artist's shading normals
-    uv: Floats  # (vertices, 2), origin at the image's top left; zero for parts without UVs
-    faces: Integers  # (faces, 3), anticlockwise seen from outside
-    face_materials: Integers  # (faces,), indices into the asset's material names
+    vertices: Annotated[Floats, "vertices 3"]
+    normals: Annotated[Floats, "vertices 3"]  # the artist's shading normals
+    uv: Annotated[Floats, "vertices 2"]  # from the image's top left; zero for parts without UVs
+    faces: Annotated[Integers, "faces 3"]  # anticlockwise seen from outside
+    face_materials: Annotated[Integers, "faces"]  # indices into the asset's material names
 
     @property
-    def triangles(self) -> Floats:
-        """(faces, 3, 3) corner positions."""
+    def triangles(self) -> Triangles:
         return self.vertices[self.faces]
 
-    def transformed(self, matrix: Floats) -> Self:
-        """Under a (4, 4) affine map. A mirroring one keeps faces and normals pointing outward."""
+    def transformed(self, matrix: Annotated[Floats, "4 4"]) -> Self:
+        """Applies an affine map. Faces and normals still point outward after a mirroring."""
         linear = matrix[:3, :3]
         # Cofactors turn normals as the inverse transpose does, and exist for flattened parts too.
         cofactors = np.cross(linear[[1, 2, 0]], linear[[2, 0, 1]])
@@ -50,7 +50,7 @@ class Mesh:
         )
 
     def select(self, kept_faces: Flags) -> Self:
-        """Those faces, with only the vertices that they use."""
+        """The kept faces, with only the vertices that they use."""
         faces = self.faces[kept_faces]
         used = np.zeros(len(self.vertices), bool)
         used[faces] = True
@@ -75,9 +75,7 @@ class Mesh:
 
 
 def distinct_rows(*columns: NDArray) -> tuple[Integers, Integers]:
-    """The first row with each distinct set of values, in sorted order, and every row's number
-    among those. Several times quicker than `np.unique` along an axis.
-    """
+    """The index and inverse that `np.unique` gives for rows, but several times faster."""
     order = np.lexsort(columns[::-1])
     starts = np.zeros(len(order), bool)
     starts[:1] = True
@@ -90,14 +88,14 @@ def distinct_rows(*columns: NDArray) -> tuple[Integers, Integers]:
 
 
 def split_by_uv(faces: Integers, corner_uv: Floats) -> tuple[Integers, Integers, Floats]:
-    """One vertex for each distinct UV of each vertex: their sources, the new faces, their UVs."""
+    """Splits vertices at UV seams. Returns each new vertex's source, the faces, and the UVs."""
     uv = np.ascontiguousarray(corner_uv, np.float32).reshape(-1, 2)
     first, numbers = distinct_rows(faces.ravel(), uv.view(np.int64).ravel())
     return faces.ravel()[first], numbers.reshape(-1, 3), uv[first]
 
 
-def connected_faces(faces: Integers) -> Integers:
-    """(faces,) numbers, equal for faces that shared vertices join."""
+def connected_faces(faces: Annotated[Integers, "faces 3"]) -> Annotated[Integers, "faces"]:
+    """Each face's connected component. Faces that share a vertex are connected."""
     from scipy.sparse import coo_array, csgraph
 
     count = int(faces.max()) + 1
@@ -106,8 +104,8 @@ def connected_faces(faces: Integers) -> Integers:
     return csgraph.connected_components(links, directed=False)[1][faces[:, 0]]
 
 
-def edge_keys(faces: Integers) -> Integers:
-    """(faces * 3,) numbers, equal for edges between the same two vertices, either way round.
+def edge_keys(faces: Annotated[Integers, "faces 3"]) -> Annotated[Integers, "faces*3"]:
+    """A number for each edge. Edges between the same two vertices get the same number.
 
     Edge `3 * face + corner` runs from that corner to the next.
     """
@@ -115,8 +113,8 @@ def edge_keys(faces: Integers) -> Integers:
     return np.minimum(starts, ends) * (int(faces.max()) + 1) + np.maximum(starts, ends)
 
 
-def triangulate(points: Floats, sizes: Integers) -> Integers:
-    """(triangles, 3) rows of `points`, which lists the corners of one polygon after another."""
+def triangulate(points: Annotated[Floats, "n 3"], sizes: Integers) -> Annotated[Integers, "m 3"]:
+    """Triangles as indices into `points`, which lists the corners of one polygon after another."""
     starts = np.cumsum(sizes) - sizes
     found = [np.zeros((0, 3), int)]
     for size in np.unique(sizes[sizes >= 3]):
@@ -130,13 +128,13 @@ def triangulate(points: Floats, sizes: Integers) -> Integers:
         fan = [(0, corner, corner + 1) for corner in range(1, size - 1)]
         found.append(rows[~concave][:, fan].reshape(-1, 3))
         for index in np.flatnonzero(concave):
-            found.append(rows[index][_ears(outlines[index], normals[index])])
+            found.append(rows[index][_clip_ears(outlines[index], normals[index])])
     triangles = np.concatenate(found)
     polygons = np.repeat(np.arange(len(sizes)), sizes)[triangles[:, 0]]
     return triangles[np.argsort(polygons, kind="stable")]
 
 
-def _ears(outline: Floats, normal: Floats) -> Integers:
+def _clip_ears(outline: Floats, normal: Floats) -> Integers:
     from mapbox_earcut import triangulate_float64
 
     flat = np.ascontiguousarray(np.delete(outline, np.abs(normal).argmax(), axis=1))

@@ -1,33 +1,33 @@
-"""A mesh as the cameras see it: framed, with its seams closed and its parts numbered."""
+"""A mesh prepared for ray casting: normalised, welded, and divided into connected parts."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 
 from glowkit.core.arrays import Flags, Floats, Integers
-from glowkit.geometry.mesh import Mesh, connected_faces, distinct_rows, triangle_areas
+from glowkit.geometry.mesh import Mesh, Triangles, connected_faces, distinct_rows, triangle_areas
 from glowkit.geometry.normalisation import has_area, normalising_transform, object_faces
 
-# Vertices this close, on the normalised mesh, are one.
+# Vertices of the normalised mesh that are this close are welded.
 WELD_DISTANCE = 1e-6
 
-# From (count,) faces and the (count, 2) weights of their corners 1 and 2, which points are clear.
-ClearHits = Callable[[Integers, Floats], Flags]
+# Tells which hits are transparent, from their faces and the weights of corners 1 and 2.
+ClearHits = Callable[[Annotated[Integers, "n"], Annotated[Floats, "n 2"]], Annotated[Flags, "n"]]
 
 
 @dataclass(frozen=True)
 class Surface:
     """Faces and their corners are in the mesh's order."""
 
-    triangles: Floats  # (faces, 3, 3) float32, normalised
-    shown: Flags  # (faces,), false for those that the views leave out
-    clear: Flags  # (faces,), true for those left out because their material hides all of them
-    normals: Floats  # (faces, 3), flat
-    areas: Floats  # (faces,)
-    corners: Integers  # (faces, 3), equal where corners of one material meet
-    parts: Integers  # (faces,), equal for faces that `corners` join
+    triangles: Triangles  # float32, normalised
+    shown: Annotated[Flags, "faces"]  # false for faces that the views leave out
+    clear: Annotated[Flags, "faces"]  # true for faces left out because they are wholly transparent
+    normals: Annotated[Floats, "faces 3"]  # flat
+    areas: Annotated[Floats, "faces"]
+    corners: Annotated[Integers, "faces 3"]  # vertex indices, welded within each material
+    parts: Annotated[Integers, "faces"]  # the connected components of `corners`
 
     @classmethod
     def frame(
@@ -37,7 +37,7 @@ class Surface:
         clear: Flags | None = None,
         glows: Flags | None = None,
     ) -> Self:
-        """As curation does, which leaves out a ground plane and far specks unless `whole_scene`.
+        """Frames the mesh as curation does. Only `whole_scene` keeps a ground plane and far specks.
 
         `clear` faces are left out too, unless all are. A floor that `glows` is part of the object.
         """
@@ -67,7 +67,7 @@ class Surface:
 
     @property
     def left_out(self) -> int:
-        """How many faces that could be seen are not shown."""
+        """The number of faces that were left out as ground or specks."""
         return int(has_area(self.triangles[~self.shown & ~self.clear]).sum())
 
     def scatter(self, count: int) -> tuple[Integers, Floats]:
@@ -78,8 +78,12 @@ class Surface:
         return faces, random.dirichlet(np.ones(3), count)[:, 1:].astype(np.float32)
 
 
-def interpolate(corner_values: Floats, faces: Integers, weights: Floats) -> Floats:
-    """(faces, 3, channels) values at points, given (..., 2) weights of corners 1 and 2."""
+def interpolate(
+    corner_values: Annotated[Floats, "faces 3 channels"],
+    faces: Integers,
+    weights: Annotated[Floats, "... 2"],
+) -> Annotated[Floats, "... channels"]:
+    """Barycentric interpolation on `faces`. The weights are those of corners 1 and 2."""
     first = corner_values[:, 0]
     values = first.take(faces, axis=0)
     for corner in (1, 2):

@@ -1,6 +1,7 @@
 """Lay a surface out in the unit square, with xatlas."""
 
 from collections.abc import Iterator
+from typing import Annotated
 
 import numpy as np
 import xatlas
@@ -10,15 +11,17 @@ from glowkit.geometry.surface import Surface
 
 # xatlas's time grows with the square of a chart's size, so it is given the mesh in pieces.
 PIECE_FACES = 600
-# It ignores faces under a fixed area, which a fine mesh's would be at their normalised size.
+# xatlas ignores faces under a fixed area, so a fine mesh is enlarged first.
 ENLARGEMENT = 1000.0
 GUTTER_TEXELS = 2
-# Of the atlas, at most, for a ground plane or anything else that no view shows.
+# The largest share of the atlas for a ground plane or anything else that no view shows.
 UNSHOWN_SHARE = 0.01
 
 
-def unwrap(surface: Surface, resolution: int, apart: Flags | None = None) -> Floats:
-    """(faces, 3, 2) UVs, with about the same texel density everywhere.
+def unwrap(
+    surface: Surface, resolution: int, apart: Flags | None = None
+) -> Annotated[Floats, "faces 3 2"]:
+    """UVs with about the same texel density everywhere.
 
     Each face flagged in `apart` becomes an island of its own.
     """

@@ -1,1 +1,1 @@
-"""Blender, run as a supervised child process. Only `rendering.blender` imports bpy."""
+"""The rasteriser, and Blender as a supervised child process. Only `blender/` imports bpy."""

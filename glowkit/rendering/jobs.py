@@ -1,4 +1,4 @@
-"""What Blender can be asked to do, and what it answers."""
+"""The jobs that the Blender process takes, and its answers."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,26 +27,26 @@ class Inspection(BaseModel, frozen=True):
 
     summary: AssetSummary = Field(validation_alias=STORED_SUMMARY)
     credit: Credit
-    # Of the side files that only an import reveals; glTF's are known from its JSON.
+    # These are the side files that only an import reveals. A glTF lists its own in its JSON.
     side_file_hashes: tuple[str, ...]
     side_files: tuple[Path | None, ...]
     missing_textures: tuple[Text, ...]
     dropped_triangle_count: int
     texture_entropy: float | None  # None without a base-colour texture
     emission_base_color_difference: float | None  # the largest over materials that have both maps
-    shape_descriptor: tuple[float, ...] | None  # None, like the next, without a surface
-    clusters: Clusters | None
+    shape_descriptor: tuple[float, ...] | None  # None if no face has any area
+    clusters: Clusters | None  # likewise
 
 
 class RenderPlan(BaseModel, frozen=True):
-    """With the asset's content, this fixes the images. The glow layer is always rendered."""
+    """The plan and the asset's content determine the images. Glow is always rendered."""
 
     views: tuple[str, ...]
     lights: tuple[LightName, ...]
     maps: bool
     resolution: int
     samples: int
-    # HDRIs to draw from: absolute paths, or the names of Blender's own. Empty means all those.
+    # HDRIs to draw from: absolute paths, or names of Blender's own. Empty means all of Blender's.
     environments: tuple[Path, ...] = ()
 
 
@@ -60,3 +60,22 @@ class RenderJob:
     device: DeviceChoice
     threads: int
     target: StoredRender
+
+
+@dataclass(frozen=True)
+class ConvertJob:
+    """Write an asset as the GLB file `target`. Answered with a `Conversion`."""
+
+    asset: AssetFile
+    target: Path
+
+
+@dataclass(frozen=True)
+class Conversion:
+    credit: Credit
+    side_files: list[Path]
+    missing_textures: list[str]  # black in the GLB
+    baked_materials: list[str]  # those with patterns that glTF's materials cannot express
+
+
+Job = InspectJob | RenderJob | ConvertJob

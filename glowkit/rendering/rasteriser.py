@@ -1,7 +1,8 @@
-"""What a camera sees of a surface, and what lies at each texel, by casting rays with Embree."""
+"""Rasterise a surface from a camera or in UV space, by casting rays with Embree."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 from embreex.mesh_construction import TriangleMesh
@@ -30,11 +31,11 @@ MOST_CLEAR_LAYERS = 32  # as in curation
 
 @dataclass(frozen=True)
 class Hits:
-    """Where rays land. All but `faces` mean nothing where one misses."""
+    """Where rays hit. `weights` and `depths` mean nothing for a ray that misses."""
 
-    faces: Integers  # (...), -1 for a miss
-    weights: Floats  # (..., 2), of the face's corners 1 and 2
-    depths: Floats  # (...), along the ray
+    faces: Annotated[Integers, "..."]  # -1 for a miss
+    weights: Annotated[Floats, "... 2"]  # barycentric, of the face's corners 1 and 2
+    depths: Annotated[Floats, "..."]  # along the ray
 
 
 @dataclass(frozen=True)
@@ -43,12 +44,12 @@ class Raster:
 
     surface: Surface
     camera: Camera
-    covered: Flags  # (height, width): the pixels where any ray hits
-    rays: Hits  # (rays, covered pixels)
+    covered: Annotated[Flags, "h w"]  # the pixels where any ray hits
+    rays: Annotated[Hits, "rays covered"]
 
     @cached_property
-    def nearest(self) -> Hits:
-        """(covered pixels,): each one's hit nearest its centre."""
+    def nearest(self) -> Annotated[Hits, "covered"]:
+        """For each covered pixel, the hit nearest its centre."""
         rays = self.rays
         chosen = (rays.faces >= 0).argmax(axis=0), np.arange(rays.faces.shape[1])
         return Hits(rays.faces[chosen], rays.weights[chosen], rays.depths[chosen])
@@ -73,16 +74,18 @@ class Raster:
         """The face that each ray hits, or -1, on a grid `RAYS_PER_SIDE` times as fine."""
         return self.ray_image(self.rays.faces, background=-1)
 
-    def ray_image(self, values: np.ndarray, background: float) -> np.ndarray:
-        """(rays, covered pixels, ...) values, on a grid `RAYS_PER_SIDE` times as fine."""
+    def ray_image(
+        self, values: Annotated[np.ndarray, "rays covered ..."], background: float
+    ) -> np.ndarray:
+        """Lays out a value for each ray on a grid `RAYS_PER_SIDE` times as fine."""
         side, size, channels = RAYS_PER_SIDE, len(self.covered), values.shape[2:]
         grid = np.full((size, side, size, side, *channels), background, values.dtype)
         for (row, column), of_ray in zip(RAY_CELLS, values, strict=True):
             grid[:, row, :, column][self.covered] = of_ray
         return grid.reshape(size * side, size * side, *channels)
 
-    def textured(self, corner_uv: Floats, texture: Floats) -> Floats:
-        """Of a (height, width, channels) texture, the mean of the texels that each pixel hits."""
+    def textured(self, corner_uv: Floats, texture: Annotated[Floats, "h w channels"]) -> Floats:
+        """An image in which each pixel is the mean of the texels that its rays hit."""
         hit = self.rays.faces >= 0
         uv = interpolate(corner_uv, self.rays.faces[hit], self.rays.weights[hit])
         rows, columns = (uv[:, ::-1] * texture.shape[:2]).astype(int).T
@@ -91,15 +94,15 @@ class Raster:
         values[hit] = texture.reshape(-1, texture.shape[2]).take(cells, axis=0)
         return self.image(values.sum(axis=0) / hit.sum(axis=0)[:, None])
 
-    def image(self, values: np.ndarray) -> Floats:
-        """(covered pixels, ...) values as a float32 image, 0 off the object."""
+    def image(self, values: Annotated[np.ndarray, "covered ..."]) -> Annotated[Floats, "h w ..."]:
+        """Lays out a value for each covered pixel as a float32 image. The background is 0."""
         image = np.zeros((*self.covered.shape, *values.shape[1:]), np.float32)
         image[self.covered] = values
         return image
 
 
 class Rasteriser:
-    """Both sides of every shown face are solid, but rays go on through hits that are clear."""
+    """Faces are double-sided. Rays pass through the hits that `is_clear` calls transparent."""
 
     def __init__(self, surface: Surface, is_clear: ClearHits | None = None) -> None:
         self.surface, self.is_clear = surface, is_clear
@@ -120,8 +123,8 @@ class Rasteriser:
         rays = Hits(*(each.compress(hit, 1) for each in (hits.faces, hits.weights, hits.depths)))
         return Raster(self.surface, camera, covered, rays)
 
-    def sees(self, camera: Camera, points: Floats, faces: Integers) -> Flags:
-        """Whether nothing stands between the camera and each of (count, 3) points on `faces`."""
+    def sees(self, camera: Camera, points: Annotated[Floats, "n 3"], faces: Integers) -> Flags:
+        """Whether nothing stands between the camera and each point. Points lie on `faces`."""
         backward = direction(camera.azimuth, camera.elevation)
         normals = self.surface.normals.take(faces, axis=0)
         origins = points + normals * np.copysign(CLEARANCE, dot(normals, backward))[:, None]
@@ -132,7 +135,7 @@ class Rasteriser:
 
 
 class UvRasteriser:
-    """Finds the face at a place in UV space. Where faces overlap, it is always the same one."""
+    """Finds the face at a place in UV space. Where faces overlap, the same one always wins."""
 
     def __init__(self, corner_uv: Floats) -> None:
         self._scene = _scene(np.pad(corner_uv, [(0, 0), (0, 0), (0, 1)]))
@@ -142,8 +145,8 @@ class UvRasteriser:
         origins[..., :2] = uv
         return _cast(self._scene, origins, np.array([0, 0, -1]))
 
-    def texels(self, resolution: int) -> Hits:
-        """(resolution, resolution), at the texels' centres."""
+    def texels(self, resolution: int) -> Annotated[Hits, "resolution resolution"]:
+        """The hit at each texel's centre."""
         centres = (np.arange(resolution, dtype=np.float32) + 0.5) / resolution
         return self.at(np.dstack(np.meshgrid(centres, centres)))
 
@@ -177,13 +180,13 @@ def _cast(
     faces, depths = np.empty(len(flat), np.int32), np.empty(len(flat), np.float32)
     weights = np.empty((len(flat), 2), np.float32)
 
-    def land(rows: slice | Integers, starts: Floats) -> None:
+    def trace(rows: slice | Integers, starts: Floats) -> None:
         found = scene.run(starts, _repeated(heading, len(starts)), output=1)
         faces[rows], depths[rows] = found["primID"], found["tfar"]
         weights[rows, 0], weights[rows, 1] = found["u"], found["v"]
 
     def cast(rows: slice) -> None:
-        land(rows, flat[rows])
+        trace(rows, flat[rows])
         if is_clear is None:
             return
         going = np.arange(*rows.indices(len(flat)))
@@ -193,7 +196,7 @@ def _cast(
             if not len(going):
                 break
             passed = depths[going] + STEP_THROUGH
-            land(going, (flat[going] + passed[:, None] * heading).astype(np.float32))
+            trace(going, (flat[going] + passed[:, None] * heading).astype(np.float32))
             depths[going] += passed
 
     in_chunks(cast, len(flat))

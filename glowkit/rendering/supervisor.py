@@ -1,4 +1,4 @@
-"""Run jobs in a Blender child process, so that a crash, hang or blow-up costs only that job."""
+"""Run jobs in a Blender child process, so a crash, hang or memory overrun fails only one job."""
 
 import os
 import signal
@@ -14,20 +14,20 @@ import psutil
 
 from glowkit.core.errors import AssetError, GlowkitError
 from glowkit.core.limits import Limits
-from glowkit.rendering.jobs import Inspection, InspectJob, RenderJob
+from glowkit.rendering.jobs import Conversion, ConvertJob, Inspection, InspectJob, Job, RenderJob
 
 POLL_SECONDS = 0.1
 STARTUP_SECONDS = 300
 # Blender keeps some memory from every scene, and a new process costs about two seconds.
 JOBS_PER_PROCESS = 100
 GROWTH_BYTES_PER_PROCESS = 2**30
-# Removes the folder $0 once its input gives a line or ends, which even `kill -9` brings about.
-# The subshell is a grandchild, so it lives on when Ray kills an actor's children.
-JANITOR_SCRIPT = '(read -r line; rm -rf -- "$0"); exit'
+# Removes the folder $0 when its stdin gets a line or closes, so it works even after `kill -9`.
+# The subshell is a grandchild, so it survives when Ray kills an actor's children.
+CLEANUP_SCRIPT = '(read -r line; rm -rf -- "$0"); exit'
 
 
 class Blender:
-    """Starts its child when first needed, reuses it, and replaces it before it bloats."""
+    """Starts a child process on first use, reuses it, and restarts it before it grows too large."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
@@ -41,13 +41,15 @@ class Blender:
     def run(self, job: InspectJob) -> Inspection: ...
     @overload
     def run(self, job: RenderJob) -> None: ...
-    def run(self, job: InspectJob | RenderJob) -> Inspection | None:
+    @overload
+    def run(self, job: ConvertJob) -> Conversion: ...
+    def run(self, job: Job) -> Any:
         try:
             answer = self._ask(job)
         except BaseException:
             self.close()
             raise
-        if self._child and self._child.is_worn():
+        if self._child and self._child.needs_restart():
             self.close()
         if isinstance(answer, Exception):
             raise answer
@@ -58,12 +60,12 @@ class Blender:
             self._child.stop()
             self._child = None
 
-    def _ask(self, job: InspectJob | RenderJob) -> Any:
+    def _ask(self, job: Job) -> Any:
         if self._child:
             try:
                 return self._child.ask(job, self._limits)
             except ConnectionError:
-                self.close()  # It died while idle, which is no fault of this asset.
+                self.close()  # The child died while idle, which is no fault of this asset.
         self._child = _Child()
         try:
             return self._child.ask(job, self._limits)
@@ -74,14 +76,14 @@ class Blender:
 class _Child:
     def __init__(self) -> None:
         scratch = tempfile.mkdtemp(prefix="glowkit-blender-")
-        self._janitor = subprocess.Popen(
-            ["/bin/sh", "-c", JANITOR_SCRIPT, scratch],
+        self._cleaner = subprocess.Popen(
+            ["/bin/sh", "-c", CLEANUP_SCRIPT, scratch],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             start_new_session=True,  # out of reach of Ctrl-C
         )
-        assert self._janitor.stdin
+        assert self._cleaner.stdin
         self._log = Path(scratch, "log.txt")
         self._connection, theirs = Pipe()
         # Cycles has its own thread count; these libraries would each take every core as well.
@@ -89,8 +91,8 @@ class _Child:
         with theirs, self._log.open("ab") as log:
             self.process = psutil.Popen(
                 [sys.executable, "-P", "-m", "glowkit.rendering.blender", str(theirs.fileno())],
-                # Blender holds the janitor's input open too, so it is gone before its folder.
-                pass_fds=[theirs.fileno(), self._janitor.stdin.fileno()],
+                # Blender also holds the cleaner's stdin, so the folder stays until Blender exits.
+                pass_fds=[theirs.fileno(), self._cleaner.stdin.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -106,14 +108,14 @@ class _Child:
             raise
         self._fresh_bytes = self._resident_bytes()
 
-    def ask(self, job: InspectJob | RenderJob, limits: Limits) -> Any:
+    def ask(self, job: Job, limits: Limits) -> Any:
         """Raises ConnectionError if the child died before it read the job."""
         self._job_count += 1
         self._log.write_bytes(b"")
         self._connection.send((job, limits))
         return self._receive(limits)
 
-    def is_worn(self) -> bool:
+    def needs_restart(self) -> bool:
         growth = self._resident_bytes() - self._fresh_bytes
         return self._job_count >= JOBS_PER_PROCESS or growth > GROWTH_BYTES_PER_PROCESS
 
@@ -122,13 +124,13 @@ class _Child:
             self.process.kill()
             self.process.wait()
         self._connection.close()
-        self._janitor.communicate(b"\n")
+        self._cleaner.communicate(b"\n")
 
     def crash(self) -> AssetError:
         code = self.process.wait()
         cause = signal.strsignal(-code) if code < 0 else f"exit code {code}"
-        last_words = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
-        return AssetError("crashed", f"Blender died ({cause}). {last_words[:500]}".strip())
+        last_line = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
+        return AssetError("crashed", f"Blender died ({cause}). {last_line[:500]}".strip())
 
     def _receive(self, limits: Limits) -> Any:
         deadline = time.monotonic() + limits.timeout_s
@@ -141,7 +143,7 @@ class _Child:
         try:
             return self._connection.recv()
         except ConnectionError:
-            raise  # A socket is reset, and not merely ended, if it closes with data unread.
+            raise  # The socket was reset, so the child died without reading the job.
         except (EOFError, OSError):
             raise self.crash() from None
 

@@ -1,4 +1,4 @@
-"""The child process: answers jobs from `rendering.supervisor` until its parent goes."""
+"""The child process: it answers jobs from `rendering.supervisor` until its parent exits."""
 
 import ctypes
 import signal
@@ -9,18 +9,21 @@ from pathlib import Path
 
 from glowkit.core.errors import AssetError, GlowkitError
 from glowkit.core.limits import Limits
+from glowkit.rendering.blender.export import export_glb
 from glowkit.rendering.blender.load.inspection import inspect_asset
 from glowkit.rendering.blender.render.renderer import render_asset
-from glowkit.rendering.jobs import InspectJob, RenderJob
+from glowkit.rendering.jobs import ConvertJob, InspectJob, Job
 
 PR_SET_PDEATHSIG = 1
 
 
-def answer(job: InspectJob | RenderJob, limits: Limits) -> object:
+def answer(job: Job, limits: Limits) -> object:
     try:
         with tempfile.TemporaryDirectory() as scratch:
             if isinstance(job, InspectJob):
                 return inspect_asset(job.asset, limits, Path(scratch))
+            if isinstance(job, ConvertJob):
+                return export_glb(job, limits, Path(scratch))
             render_asset(job, limits, Path(scratch))
             return None
     except (AssetError, GlowkitError) as error:
@@ -33,7 +36,7 @@ def answer(job: InspectJob | RenderJob, limits: Limits) -> object:
 
 def serve(connection: Connection) -> None:
     if sys.platform == "linux":
-        # A closed pipe would go unnoticed until a long render, or a hang, was over.
+        # Die with the parent. A busy or hung child would not notice that the pipe has closed.
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     connection.send("ready")
     while True:

@@ -237,3 +237,49 @@ glow = bpy.data.images["glow.png"]
 (folder / "textures" / "tile.1001.png").write_bytes((folder / "textures" / "glow.png").read_bytes())
 glow.source, glow.filepath = "TILED", str(folder / "textures" / "tile.<UDIM>.png")
 save("tiled")
+
+start(lambda tree: node(tree, "BsdfDiffuse", {0: texture(tree, "colour")}).outputs[0])
+save("diffuse")
+
+start()
+shader = bpy.data.materials["shell"].node_tree.nodes["Principled BSDF"]
+shader.inputs["Emission Strength"].default_value = 2.5
+save("strong")
+bpy.ops.export_scene.fbx(**file("strong.fbx"), path_mode="RELATIVE")
+
+lantern = start()
+bpy.ops.mesh.primitive_plane_add(size=3)
+lantern.parent, lantern.parent.instance_type = bpy.context.object, "VERTS"
+lantern.parent.show_instancer_for_render = False
+save("vertex-instances")
+
+lantern = start()
+scatter = bpy.data.node_groups.new("scatter", "GeometryNodeTree")
+for side in ("INPUT", "OUTPUT"):
+    scatter.interface.new_socket("mesh", in_out=side, socket_type="NodeSocketGeometry")
+inputs = {
+    "Points": node(scatter, "GeometryNodeMeshLine", {"Count": 2}).outputs[0],
+    "Instance": node(scatter, "NodeGroupInput").outputs[0],
+}
+node(
+    scatter,
+    "NodeGroupOutput",
+    {0: node(scatter, "GeometryNodeInstanceOnPoints", inputs).outputs[0]},
+)
+lantern.modifiers.new("scatter", "NODES").node_group = scatter
+save("node-instances")
+
+# Saved upright, in the middle of an animation that starts and ends tilted.
+lantern = start()
+lantern.name = "Lantern"
+bpy.ops.object.armature_add()
+rig = lantern.parent = lantern.modifiers.new("skin", "ARMATURE").object = bpy.context.object
+lantern.vertex_groups.new(name="Bone").add(range(len(lantern.data.vertices)), 1, "REPLACE")
+for frame, tilt in ((1, 0.5), (5, 0), (9, -0.5)):
+    rig.pose.bones[0].rotation_quaternion = (1, tilt, 0, 0)
+    rig.pose.bones[0].keyframe_insert("rotation_quaternion", frame=frame)
+bpy.context.scene.frame_end = 9
+bpy.context.scene.frame_set(5)
+bpy.ops.export_scene.fbx(**file("rigged.fbx"), path_mode="RELATIVE", add_leaf_bones=False)
+rig.hide_render = True
+save("rigged")

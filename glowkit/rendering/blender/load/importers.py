@@ -33,11 +33,14 @@ class Imported:
         return name
 
 
-def import_file(staging: Staging, limits: Limits) -> Imported:
+def import_file(staging: Staging, limits: Limits, animated: bool = False) -> Imported:
     asset = staging.asset
     bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
     try:
-        imported = _IMPORTERS[asset.suffix](staging, limits)
+        if asset.suffix == ".fbx":  # Only its importer can skip animation, which saves time.
+            imported = _import_fbx(staging, animated)
+        else:
+            imported = _IMPORTERS[asset.suffix](staging, limits)
     except RuntimeError as error:
         # A Python importer's message is a whole traceback, ending with the cause.
         lines = [line for line in str(error).splitlines() if not line.startswith("Location:")]
@@ -65,9 +68,9 @@ def _import_obj(staging: Staging, limits: Limits) -> Imported:
     return Imported()
 
 
-def _import_fbx(staging: Staging, limits: Limits) -> Imported:
+def _import_fbx(staging: Staging, animated: bool) -> Imported:
     # Unlike `import_scene.fbx`, this importer reads text FBX and PBR materials.
-    bpy.ops.wm.fbx_import(filepath=str(staging.asset.path), use_anim=False)
+    bpy.ops.wm.fbx_import(filepath=str(staging.asset.path), use_anim=animated)
     _mark_data_textures()
     return Imported(credit_fbx(staging.asset.path))
 
@@ -160,7 +163,6 @@ _IMPORTERS = {
     **dict.fromkeys(GLTF_SUFFIXES, _import_gltf),
     **dict.fromkeys(USD_SUFFIXES, _import_usd),
     ".obj": _import_obj,
-    ".fbx": _import_fbx,
     ".dae": _import_collada,
     ".blend": _import_blend,
     ".ply": _import_ply,

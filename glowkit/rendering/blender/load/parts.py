@@ -31,7 +31,7 @@ def freeze_scene(limits: Limits) -> list[Part]:
     for instance in graph.object_instances:
         placed = instance.object
         # Curves and text turn up here too, as instances of the meshes that they make.
-        if placed.type != "MESH" or not placed.data.polygons or not _is_rendered(instance):
+        if placed.type != "MESH" or not placed.data.polygons or not is_rendered(instance):
             continue
         triangle_count += len(placed.data.loops) - 2 * len(placed.data.polygons)
         limits.enforce("triangles", triangle_count)
@@ -51,7 +51,7 @@ def read_array(
     return values
 
 
-def _is_rendered(instance: bpy.types.DepsgraphObjectInstance) -> bool:
+def is_rendered(instance: bpy.types.DepsgraphObjectInstance) -> bool:
     owner = (instance.parent if instance.is_instance else instance.object).original
     is_prop = owner.is_shadow_catcher or owner.is_holdout
     return instance.show_self and owner.visible_camera and not is_prop

@@ -1,4 +1,8 @@
-"""Set Cycles up, and get its pixels as arrays."""
+"""Drive Cycles and the Open Image Denoise library that comes with it, and get pixels as arrays.
+
+glowkit calls the denoiser itself. Cycles can denoise only the sum of a render's layers, and
+chooses its own guides and exposure.
+"""
 
 from contextlib import ExitStack
 from ctypes import CDLL, byref, c_bool, c_char_p, c_float, c_int, c_size_t, c_void_p
@@ -23,8 +27,33 @@ GPU_BACKENDS = ("OPTIX", "CUDA", "HIP", "ONEAPI", "METAL")
 MAP_PASSES = ("diffuse_color", "glossy_color", "normal", "position", "material_index")
 MOST_BOUNCES = 6
 # Most of the error that denoising leaves is in a few pixels: edges, glints and creases. Those that
-# are noisier than the threshold go on to several times the samples. Cycles looks every 16.
+# are noisier than the threshold get several times the samples. Cycles checks every 16 samples.
 NOISE_THRESHOLD, NOISY_PIXEL_FACTOR, SAMPLES_PER_CHECK = 0.12, 4, 16
+# From oidn.h. For each function: its result, then its arguments.
+FASTEST_DEVICE, CPU_DEVICE = 0, 1
+FLOAT3_FORMAT, BALANCED_QUALITY, OUT_OF_MEMORY_ERROR = 3, 5, 4
+SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "oidnNewDevice": (c_void_p, c_int),
+    "oidnSetDeviceBool": (None, c_void_p, c_char_p, c_bool),
+    "oidnSetDeviceInt": (None, c_void_p, c_char_p, c_int),
+    "oidnCommitDevice": (None, c_void_p),
+    "oidnGetDeviceError": (c_int, c_void_p, c_void_p),
+    "oidnNewBuffer": (c_void_p, c_void_p, c_size_t),
+    "oidnWriteBuffer": (None, c_void_p, c_size_t, c_size_t, c_void_p),
+    "oidnReadBuffer": (None, c_void_p, c_size_t, c_size_t, c_void_p),
+    "oidnReleaseBuffer": (None, c_void_p),
+    "oidnNewFilter": (c_void_p, c_void_p, c_char_p),
+    "oidnSetFilterImage": (None, c_void_p, c_char_p, c_void_p, c_int, *[c_size_t] * 5),
+    "oidnSetFilterBool": (None, c_void_p, c_char_p, c_bool),
+    "oidnSetFilterInt": (None, c_void_p, c_char_p, c_int),
+    "oidnSetFilterFloat": (None, c_void_p, c_char_p, c_float),
+    "oidnCommitFilter": (None, c_void_p),
+    "oidnExecuteFilter": (None, c_void_p),
+    "oidnReleaseFilter": (None, c_void_p),
+}
+# References are shown at a fixed exposure. Left to choose one, the denoiser brightens a mostly
+# dark image until its lit parts are off the scale.
+EXPOSURE = 1.0
 
 
 class Cycles:
@@ -39,7 +68,7 @@ class Cycles:
 
         render = scene.render
         render.engine = "CYCLES"
-        # Held to one thread, Blender's scheduler spins the others, even while idle.
+        # With a limit of one thread, Blender's scheduler busy-waits on the other cores.
         render.threads_mode, render.threads = "FIXED", max(threads, 2)
         render.film_transparent = True
         render.use_persistent_data = True
@@ -78,7 +107,7 @@ class Cycles:
         self._prepare(1, maps=True)
 
     def render(self, camera: Camera, resolution: int, crop: Crop) -> dict[str, Floats]:
-        """Each pass by Cycles' name for it, linear, (height, width, channels), top row first."""
+        """The passes by Cycles' names. Each is linear, (height, width, channels), top row first."""
         scene, render = self._scene, self._scene.render
         scene.camera.matrix_world = Matrix(Y_UP_TO_Z_UP @ camera.camera_to_world)
         scene.camera.data.ortho_scale = camera.frame_size
@@ -112,6 +141,33 @@ class Cycles:
         self._scene.update_tag()
 
 
+def denoise(colour: Floats, albedo: Floats, normal: Floats, *, gpu: bool, threads: int) -> Floats:
+    """All images are (height, width, 3). The albedo and normal guides must be free of noise."""
+    oidn, device = _oidn(), _oidn_device(gpu, threads)
+    height, width, _ = colour.shape
+    result = np.empty(colour.shape, np.float32)
+    with ExitStack() as stack:
+        network = oidn.oidnNewFilter(device, b"RT")
+        stack.callback(oidn.oidnReleaseFilter, network)
+        images = {b"color": colour, b"albedo": albedo, b"normal": normal, b"output": result}
+        for name, image in images.items():
+            pixels = np.ascontiguousarray(image, np.float32)
+            buffer = oidn.oidnNewBuffer(device, pixels.nbytes)
+            _check_oidn(device)
+            stack.callback(oidn.oidnReleaseBuffer, buffer)
+            oidn.oidnWriteBuffer(buffer, 0, pixels.nbytes, pixels.ctypes.data)
+            oidn.oidnSetFilterImage(network, name, buffer, FLOAT3_FORMAT, width, height, 0, 0, 0)
+        oidn.oidnSetFilterBool(network, b"hdr", True)
+        oidn.oidnSetFilterBool(network, b"cleanAux", True)
+        oidn.oidnSetFilterInt(network, b"quality", BALANCED_QUALITY)
+        oidn.oidnSetFilterFloat(network, b"inputScale", EXPOSURE)
+        oidn.oidnCommitFilter(network)
+        oidn.oidnExecuteFilter(network)
+        oidn.oidnReadBuffer(buffer, 0, result.nbytes, result.ctypes.data)
+        _check_oidn(device)
+    return result
+
+
 def _choose_device(scene: bpy.types.Scene, choice: DeviceChoice) -> str:
     if choice != "cpu":
         preferences = bpy.context.preferences.addons["cycles"].preferences
@@ -142,62 +198,8 @@ def _read_passes(path: str) -> dict[str, Floats]:
     }
 
 
-# From oidn.h. For each function: its result, then its arguments.
-FASTEST_DEVICE, CPU_DEVICE = 0, 1
-FLOAT3_FORMAT, BALANCED_QUALITY, OUT_OF_MEMORY_ERROR = 3, 5, 4
-SIGNATURES: dict[str, tuple[Any, ...]] = {
-    "oidnNewDevice": (c_void_p, c_int),
-    "oidnSetDeviceBool": (None, c_void_p, c_char_p, c_bool),
-    "oidnSetDeviceInt": (None, c_void_p, c_char_p, c_int),
-    "oidnCommitDevice": (None, c_void_p),
-    "oidnGetDeviceError": (c_int, c_void_p, c_void_p),
-    "oidnNewBuffer": (c_void_p, c_void_p, c_size_t),
-    "oidnWriteBuffer": (None, c_void_p, c_size_t, c_size_t, c_void_p),
-    "oidnReadBuffer": (None, c_void_p, c_size_t, c_size_t, c_void_p),
-    "oidnReleaseBuffer": (None, c_void_p),
-    "oidnNewFilter": (c_void_p, c_void_p, c_char_p),
-    "oidnSetFilterImage": (None, c_void_p, c_char_p, c_void_p, c_int, *[c_size_t] * 5),
-    "oidnSetFilterBool": (None, c_void_p, c_char_p, c_bool),
-    "oidnSetFilterInt": (None, c_void_p, c_char_p, c_int),
-    "oidnSetFilterFloat": (None, c_void_p, c_char_p, c_float),
-    "oidnCommitFilter": (None, c_void_p),
-    "oidnExecuteFilter": (None, c_void_p),
-    "oidnReleaseFilter": (None, c_void_p),
-}
-# References are shown at a fixed exposure. Left to choose one, the denoiser brightens a mostly
-# dark image until its lit parts are off the scale.
-EXPOSURE = 1.0
-
-
-def denoise(colour: Floats, albedo: Floats, normal: Floats, *, gpu: bool, threads: int) -> Floats:
-    """All are (height, width, 3). The two guides are taken to be free of noise."""
-    oidn, device = _library(), _device(gpu, threads)
-    height, width, _ = colour.shape
-    result = np.empty(colour.shape, np.float32)
-    with ExitStack() as stack:
-        network = oidn.oidnNewFilter(device, b"RT")
-        stack.callback(oidn.oidnReleaseFilter, network)
-        images = {b"color": colour, b"albedo": albedo, b"normal": normal, b"output": result}
-        for name, image in images.items():
-            pixels = np.ascontiguousarray(image, np.float32)
-            buffer = oidn.oidnNewBuffer(device, pixels.nbytes)
-            _check(device)
-            stack.callback(oidn.oidnReleaseBuffer, buffer)
-            oidn.oidnWriteBuffer(buffer, 0, pixels.nbytes, pixels.ctypes.data)
-            oidn.oidnSetFilterImage(network, name, buffer, FLOAT3_FORMAT, width, height, 0, 0, 0)
-        oidn.oidnSetFilterBool(network, b"hdr", True)
-        oidn.oidnSetFilterBool(network, b"cleanAux", True)
-        oidn.oidnSetFilterInt(network, b"quality", BALANCED_QUALITY)
-        oidn.oidnSetFilterFloat(network, b"inputScale", EXPOSURE)
-        oidn.oidnCommitFilter(network)
-        oidn.oidnExecuteFilter(network)
-        oidn.oidnReadBuffer(buffer, 0, result.nbytes, result.ctypes.data)
-        _check(device)
-    return result
-
-
 @cache
-def _library() -> CDLL:
+def _oidn() -> CDLL:
     folder = Path(bpy.utils.resource_path("LOCAL")).parent / "lib"
     file = next(folder.glob("libOpenImageDenoise.*"), None)
     if file is None:
@@ -210,20 +212,20 @@ def _library() -> CDLL:
 
 
 @cache
-def _device(gpu: bool, threads: int) -> int:
-    oidn = _library()
+def _oidn_device(gpu: bool, threads: int) -> int:
+    oidn = _oidn()
     device = oidn.oidnNewDevice(FASTEST_DEVICE if gpu else CPU_DEVICE)
-    _check(device)
+    _check_oidn(device)
     oidn.oidnSetDeviceInt(device, b"numThreads", threads)
     # Every Blender on a machine would pin itself to the same first cores.
     oidn.oidnSetDeviceBool(device, b"setAffinity", False)
     oidn.oidnCommitDevice(device)
-    _check(device)
+    _check_oidn(device)
     return device
 
 
-def _check(device: int | None) -> None:
+def _check_oidn(device: int | None) -> None:
     message = c_char_p()
-    if code := _library().oidnGetDeviceError(device, byref(message)):
+    if code := _oidn().oidnGetDeviceError(device, byref(message)):
         kind = MemoryError if code == OUT_OF_MEMORY_ERROR else RuntimeError
         raise kind(f"Open Image Denoise: {(message.value or b'').decode()}")

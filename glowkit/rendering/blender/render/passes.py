@@ -1,4 +1,4 @@
-"""Turn Cycles' passes, rendered on a finer grid with one ray a pixel, into a view's maps."""
+"""Turn Cycles' render passes into a view's maps and its denoised light layers."""
 
 from collections.abc import Callable, Mapping
 
@@ -16,10 +16,22 @@ from glowkit.geometry.cameras import (
 from glowkit.imaging.colour import brightest_channel, linear_to_srgb
 from glowkit.manifests.rows import Maps
 
+# The light group that holds what the asset emits.
+GLOW_GROUP = "glow"
+GLOW_PASS = f"Combined_{GLOW_GROUP}"
+SHARED_PASSES = (GLOW_PASS, "Emit", "Denoising Albedo", "Denoising Normal")
+HAZE_WINDOW = 15  # pixels
+# Above the rounding error that is left where one pass is taken from another.
+FAINTEST_LIGHT = 1e-5
+# Takes a noisy colour image, and its albedo and normal guides.
+Denoise = Callable[[Floats, Floats, Floats], Floats]
+
 
 def maps_from_passes(passes: Mapping[str, Floats]) -> Maps:
-    """Colours are averaged over the rays that hit. Geometry comes from the one hit nearest the
-    pixel's centre, since an average across an edge would lie on no surface.
+    """The passes have one ray a pixel, on a grid `RAYS_PER_SIDE` times as fine as the maps.
+
+    Colours are averaged over the rays that hit. Geometry comes from the hit nearest the pixel's
+    centre, because an average across an edge would lie on no surface.
     """
     side = RAYS_PER_SIDE
     hit = passes["Combined"][..., 3] > 0.5
@@ -48,20 +60,8 @@ def maps_from_passes(passes: Mapping[str, Floats]) -> Maps:
     )
 
 
-# The light group that holds what the asset emits.
-GLOW_GROUP = "glow"
-GLOW_PASS = f"Combined_{GLOW_GROUP}"
-SHARED_PASSES = (GLOW_PASS, "Emit", "Denoising Albedo", "Denoising Normal")
-HAZE_WINDOW = 15  # pixels
-# Above the rounding error that is left where one pass is taken from another.
-FAINTEST_LIGHT = 1e-5
-
-# From colour, albedo and normal.
-Denoise = Callable[[Floats, Floats, Floats], Floats]
-
-
 class ViewRenders:
-    """Glow, opacity and the denoiser's guides are in every render, so they pool all the samples."""
+    """One view's renders, one for each light. The passes that they all share are averaged."""
 
     def __init__(self) -> None:
         self._count = 0
@@ -77,13 +77,13 @@ class ViewRenders:
             self._lit[light] = passes["Combined"][..., :3] - passes[GLOW_PASS]
 
     def layers(self, denoise: Denoise) -> dict[str, Floats]:
-        """Each light's, and "glow": linear RGBA with premultiplied alpha."""
+        """A layer for each light and one for "glow", as linear RGBA with premultiplied alpha."""
         glow, emitted, albedo, normal, alpha = (
             self._sums[name] / self._count for name in (*SHARED_PASSES, "alpha")
         )
 
-        def cleaned(noisy: Floats) -> Floats:
-            """The denoiser invents faint light in the dark. Where no ray found any, none is."""
+        def denoised(noisy: Floats) -> Floats:
+            """The denoiser invents faint light in the dark, so unlit regions are kept black."""
             found = brightest_channel(noisy) > FAINTEST_LIGHT
             near_light = ndimage.maximum_filter(found, HAZE_WINDOW)
             colour = np.zeros_like(noisy)
@@ -91,8 +91,8 @@ class ViewRenders:
                 colour[box] = denoise(noisy[box].clip(0), albedo[box], normal[box])
             return colour * near_light[..., None]
 
-        # Emission in plain sight has no noise, and no guide shows its pattern, so denoising could
-        # only blur it. Its glare on other surfaces has plenty.
-        colours = {"glow": emitted + cleaned(glow - emitted)}
-        colours |= {light: cleaned(noisy) for light, noisy in self._lit.items()}
+        # Emission that the camera sees directly has no noise, and denoising would only blur it.
+        # Only the light that it casts on other surfaces is denoised.
+        colours = {"glow": emitted + denoised(glow - emitted)}
+        colours |= {light: denoised(noisy) for light, noisy in self._lit.items()}
         return {name: np.dstack([colour, alpha]) for name, colour in colours.items()}

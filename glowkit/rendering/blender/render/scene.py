@@ -1,16 +1,19 @@
-"""Put `geometry.lights` into a Blender scene."""
+"""Build the scene that Cycles renders: the normalised object, its lights and its map shaders."""
 
 import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import bpy
-from mathutils import Vector
+import numpy as np
+from mathutils import Matrix, Vector
 
 from glowkit.assets.clear_faces import LEAST_VISIBLE_ALPHA
+from glowkit.core.arrays import Flags
 from glowkit.core.errors import GlowkitError
 from glowkit.geometry.cameras import Y_UP_TO_Z_UP
 from glowkit.geometry.lights import Environment, Lamp, LightName, Lights
+from glowkit.rendering.blender.load.loading import LoadedAsset
 from glowkit.rendering.blender.load.materials import (
     base_colour_input,
     brightest_emission,
@@ -27,11 +30,48 @@ from glowkit.rendering.blender.load.nodes import (
     shader_outputs,
     surface_input,
 )
+from glowkit.rendering.blender.load.parts import Part, read_array
 from glowkit.rendering.blender.load.textures import Textures
+
+DROPPED = "glowkit_dropped"
+METALS = ("BSDF_GLOSSY", "BSDF_ANISOTROPIC", "BSDF_METALLIC")
+
+
+def build_scene(loaded: LoadedAsset) -> bpy.types.Scene:
+    """A new scene, without the file's lights, cameras, world, compositor or render settings."""
+    scene = bpy.data.scenes.new("object")
+    origin = bpy.data.objects.new("origin", None)
+    scene.collection.objects.link(origin)
+    for material_id, material in enumerate(loaded.materials):
+        material.pass_index = material_id
+    remover = _face_remover()
+    normalise = Y_UP_TO_Z_UP @ loaded.transform @ Y_UP_TO_Z_UP.T
+
+    start = 0
+    for part in loaded.parts:
+        for slot, material in enumerate(part.materials):
+            if slot == len(part.data.materials):
+                part.data.materials.append(None)
+            shown = material or loaded.default_material
+            # Cycles would load the textures even of a material that no face uses.
+            part.data.materials[slot] = shown if shown in loaded.materials else None
+        for placement in part.placements:
+            kept = loaded.kept_faces[start : start + len(part.polygons)]
+            start += len(kept)
+            if kept.any():
+                placed = bpy.data.objects.new("part", part.data)
+                if not kept.all():
+                    placed.data = _with_dropped_faces_marked(part, kept)
+                    placed.modifiers.new("remover", "NODES").node_group = remover
+                # An object's own transform cannot hold shear, and this matrix can.
+                placed.parent = origin
+                placed.matrix_parent_inverse = Matrix(normalise @ placement)
+                scene.collection.objects.link(placed)
+    return scene
 
 
 def environment_files(chosen: Sequence[Path]) -> dict[str, Path]:
-    """By file name. Relative paths name Blender's own CC0 HDRIs, and none means all of those."""
+    """HDRIs by file name. A relative path names one of Blender's own, which are the default."""
     bundled = Path(bpy.utils.system_resource("DATAFILES", path="studiolights/world"))
     return {path.name: bundled / path for path in chosen or sorted(bundled.glob("*.exr"))}
 
@@ -66,32 +106,12 @@ class LightRig:
         return placed
 
 
-def _world(environment: Environment, file: Path) -> bpy.types.World:
-    image = bpy.data.images.load(str(file))
-    if not min(image.size):
-        raise GlowkitError(f"render.environments: {file} is not a readable HDRI")
-    world = bpy.data.worlds.new("environment")
-    world.use_nodes = True
-    # The automatic importance map takes longer to build than a small view takes to render.
-    world.cycles.sampling_method = "MANUAL"
-    world.cycles.sample_map_resolution = 512
-    tree = world.node_tree
-    turn = (0, 0, math.radians(environment.rotation))
-    turned = add_node(tree, "Mapping", {"Vector": add_node(tree, "TexCoord", {}), "Rotation": turn})
-    colour = add_node(tree, "TexEnvironment", {"Vector": turned}, image=image)
-    sky = add_node(tree, "Background", {"Color": colour, "Strength": environment.strength})
-    feed(tree.get_output_node("CYCLES").inputs["Surface"], sky)
-    return world
-
-
-METALS = ("BSDF_GLOSSY", "BSDF_ANISOTROPIC", "BSDF_METALLIC")
-
-
 class MapShaders:
-    """Cycles folds the switches away when it compiles, so they cost nothing per sample.
+    """Rewires materials so that one loaded scene can render both the light layers and the maps.
 
     With `maps` on, each shader is replaced by one whose colour passes are the maps: diffuse is
     base colour (on metals too), emission is emission, and glossy is (metallic, roughness, 1).
+    Cycles folds the switch away when it compiles a shader, so it costs nothing per sample.
     """
 
     def __init__(
@@ -163,6 +183,53 @@ class MapShaders:
         feed(share, add_node(tree, "Mix", {0: self._switch(tree, "maps"), 2: share, 3: hard}))
 
 
+def _face_remover() -> bpy.types.NodeTree:
+    """Deletes the marked faces. Were they only transparent, rays would skip coplanar faces too."""
+    tree = bpy.data.node_groups.new("remover", "GeometryNodeTree")
+    for side in ("INPUT", "OUTPUT"):
+        tree.interface.new_socket("mesh", in_out=side, socket_type="NodeSocketGeometry")
+    dropped = tree.nodes.new("GeometryNodeInputNamedAttribute")
+    dropped.data_type, dropped.inputs["Name"].default_value = "BOOLEAN", DROPPED
+    delete = tree.nodes.new("GeometryNodeDeleteGeometry")
+    delete.domain = "FACE"
+    tree.links.new(tree.nodes.new("NodeGroupInput").outputs[0], delete.inputs["Geometry"])
+    tree.links.new(dropped.outputs[0], delete.inputs["Selection"])
+    tree.links.new(delete.outputs[0], tree.nodes.new("NodeGroupOutput").inputs[0])
+    return tree
+
+
+def _with_dropped_faces_marked(part: Part, kept: Flags) -> bpy.types.Mesh:
+    data = part.data.copy()
+    dropped = np.ones(len(data.polygons), bool)
+    dropped[part.polygons[kept]] = False
+    data.attributes.new(DROPPED, "BOOLEAN", "FACE").data.foreach_set("value", dropped)
+    # Blender keeps shading normals relative to the neighbouring faces, unless given vectors.
+    normals = read_array(data.corner_normals, "vector", np.float32, 3)
+    if "custom_normal" in data.attributes:
+        data.attributes.remove(data.attributes["custom_normal"])
+    fixed = data.attributes.new("custom_normal", "FLOAT_VECTOR", "CORNER")
+    fixed.data.foreach_set("vector", normals.ravel())
+    return data
+
+
+def _world(environment: Environment, file: Path) -> bpy.types.World:
+    image = bpy.data.images.load(str(file))
+    if not min(image.size):
+        raise GlowkitError(f"render.environments: {file} is not a readable HDRI")
+    world = bpy.data.worlds.new("environment")
+    world.use_nodes = True
+    # The automatic importance map takes longer to build than a small view takes to render.
+    world.cycles.sampling_method = "MANUAL"
+    world.cycles.sample_map_resolution = 512
+    tree = world.node_tree
+    turn = (0, 0, math.radians(environment.rotation))
+    turned = add_node(tree, "Mapping", {"Vector": add_node(tree, "TexCoord", {}), "Rotation": turn})
+    colour = add_node(tree, "TexEnvironment", {"Vector": turned}, image=image)
+    sky = add_node(tree, "Background", {"Color": colour, "Strength": environment.strength})
+    feed(tree.get_output_node("CYCLES").inputs["Surface"], sky)
+    return world
+
+
 def _exceeds(tree: bpy.types.NodeTree, value: Socket, threshold: float) -> Socket:
     return add_node(tree, "Math", {0: value, 1: threshold}, operation="GREATER_THAN")
 
@@ -182,7 +249,7 @@ def _surface_maps(shader: Port) -> Socket:
         },
     )
     if colour is None:
-        # A bare emitter has no say in metallic and roughness wherever another shader has.
+        # A pure emitter gets a tiny weight, so any other shader decides metallic and roughness.
         packed = add_node(tree, "VectorMath", {0: packed, "Scale": 1e-3}, operation="SCALE")
     flat = add_node(tree, "NewGeometry", {}).node.outputs["True Normal"]
     diffuse = add_node(tree, "BsdfDiffuse", {0: colour.socket if colour else 0, "Normal": flat})
