@@ -1,4 +1,4 @@
-"""How quickly the command starts, a dataset of the paper's size opens, and references compose."""
+"""Times `glowkit --help`, opening a dataset of the paper's size, references and torch examples."""
 
 import random
 import resource
@@ -8,18 +8,21 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
+import torch
 import typer
 
-from glowkit import open_dataset
+from glowkit import TorchDataset, open_dataset
 from glowkit.curation_stages.luminous import STRENGTHS
+from glowkit.geometry.cameras import VIEWS
 from glowkit.geometry.lights import LIGHT_NAMES
 from glowkit.manifests.manifest import read_shard_index
 from glowkit.manifests.reader import Dataset
-from glowkit.manifests.schemas import DESCRIPTION_FILE, Row
+from glowkit.manifests.schemas import DESCRIPTION_FILE, MAP_NAMES, Row
 from glowkit.manifests.stored_render import StoredRender, locate_renders
 from glowkit.manifests.writer import Member, RenderStore
 
@@ -127,6 +130,28 @@ def reference_rates(dataset: Dataset) -> dict[str, float]:
     }
 
 
+def example_times(dataset: Dataset, maps: list[str], views: list[str]) -> tuple[float, float]:
+    """CPU seconds an example: from `TorchDataset`, and as the same tensors from the reader."""
+    examples = TorchDataset(dataset, maps=maps, views=views, seed=0)
+
+    def from_reader(index: int) -> list[torch.Tensor]:
+        stored = dataset[examples.asset_ids[index]].views
+        stacks = [[getattr(stored[view], name) for view in views] for name in maps]
+        stacks.append([stored["front_right"].reference()])
+        arrays = (np.stack([*map(np.atleast_3d, images)]) for images in stacks)
+        return [torch.from_numpy(array).permute(0, 3, 1, 2).contiguous() for array in arrays]
+
+    def once(read: Callable[[int], object]) -> float:
+        started, count = time.process_time(), min(len(examples), 20)
+        for index in range(count):
+            read(index)
+        return (time.process_time() - started) / count
+
+    pairs = [(once(examples.__getitem__), once(from_reader)) for _ in range(REPEATS)]
+    ours, plain = map(statistics.median, zip(*pairs, strict=True))
+    return ours, plain
+
+
 def main(
     data: Annotated[Path, typer.Argument(help="A dataset of real assets, at 512 px.")],
     count: Annotated[int, typer.Option(min=1, help="Assets in the large dataset.")] = 40_000,
@@ -146,6 +171,12 @@ def main(
         print(f"{name}: {cpu:.2f} s of CPU, {wall:.2f} s in all. Target: under {target} s.")
     for name, rate in reference_rates(model).items():
         print(f"References a CPU-second, {name}: {rate:.0f}. Target: {REFERENCES_A_SECOND}.")
+    for maps, views in ((["emission"], ["front"]), ([*MAP_NAMES, "mask"], list(VIEWS))):
+        ours, plain = example_times(model, maps, views)
+        print(
+            f"An example of {len(maps)} maps and {len(views)} views: {1000 * ours:.0f} ms of CPU "
+            f"from TorchDataset, {1000 * plain:.0f} ms from a loop over the reader."
+        )
 
 
 if __name__ == "__main__":

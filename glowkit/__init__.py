@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from glowkit.manifests.reader import Asset as Asset
     from glowkit.manifests.reader import Dataset as Dataset
     from glowkit.manifests.reader import open_dataset as open_dataset
+    from glowkit.manifests.torch_dataset import TorchDataset as TorchDataset
     from glowkit.manifests.view import View as View
     from glowkit.models.config import Architecture as Architecture
     from glowkit.pipeline.run import curate as curate

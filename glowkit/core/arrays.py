@@ -1,4 +1,4 @@
-"""Array aliases. Shapes are given in docstrings, as (height, width, channels) or (count, 3)."""
+"""Array types. An annotation gives the shape, as in `Annotated[Floats, "height width 3"]`."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The two kinds of error: one stops a command, the other costs a single asset."""
+"""The two kinds of error: one stops a command, and the other fails a single asset."""
 
 from typing import Literal
 
@@ -23,7 +23,7 @@ class SettingsError(GlowkitError, ValueError):
 
 
 class AssetError(Exception):
-    """No verdict could be reached on one asset; it becomes a `failed` row."""
+    """One asset could not be judged. It gets a `failed` row, and the run goes on."""
 
     def __init__(self, reason: FailureReason, detail: str) -> None:
         super().__init__(reason, detail)
@@ -32,11 +32,11 @@ class AssetError(Exception):
 
     @property
     def is_lasting(self) -> bool:
-        """Whether the same bytes would fail again, so that a rerun need not try."""
+        """Whether the same bytes would fail again, in which case a rerun skips them."""
         return self.reason in ("unreadable", "unsupported_format")
 
 
 class UnavailableError(AssetError):
-    """The file could not be reached, which says nothing of its content."""
+    """The file could not be reached, so a rerun tries it again."""
 
     is_lasting = False

@@ -1,4 +1,4 @@
-"""Files in a folder or an object store. Each one appears whole or not at all."""
+"""Read and write files in a folder or an object store. Every write is atomic."""
 
 import os
 import shutil
@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 from glowkit.core.errors import GlowkitError
 
 PARTIAL_SUFFIX = ".partial"
-_FLUSHERS = 32
+_FLUSH_THREADS = 32
 
 
 def is_url(location: str) -> bool:
@@ -26,12 +26,12 @@ def is_url(location: str) -> bool:
 
 
 def expanded(path: str | Path) -> Path:
-    """With the home folder for `~`. Path's own method raises at a name such as "~lamp.glb"."""
+    """Expands `~`. `Path.expanduser` would raise for a name such as "~lamp.glb"."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def absolute(location: str | Path) -> str:
-    """A URL as it is, or a path that means the same in any working directory."""
+    """Makes a local path absolute. A URL only loses its trailing slash."""
     text = str(location).removeprefix("file://")
     return text.rstrip("/") if is_url(text) else str(expanded(text).absolute())
 
@@ -55,7 +55,7 @@ def filesystem(location: str) -> tuple[fsspec.AbstractFileSystem, str]:
     if not is_url(location):
         return fsspec.filesystem("file"), location
     try:
-        # Other machines write here too, so a remembered listing would be stale.
+        # Other machines write here too, so a cached listing would be stale.
         return fsspec.url_to_fs(location, use_listings_cache=False)
     except (ImportError, ValueError) as error:
         protocol = location.partition("://")[0]
@@ -88,7 +88,7 @@ def names_in(folder: str) -> list[str]:
 
 
 def make_folder(location: str) -> None:
-    """Object stores have none."""
+    """Does nothing for a URL, because object stores have no folders."""
     if not is_url(location):
         Path(location).mkdir(exist_ok=True)
 
@@ -100,7 +100,7 @@ def remove(location: str) -> None:
 
 
 def remove_partials(folder: str) -> None:
-    """Those that a killed writer left."""
+    """Removes the temporary files that a killed writer left."""
     for name in names_in(folder):
         if name.startswith(".") and name.endswith(PARTIAL_SUFFIX):
             location = f"{folder}/{name}"
@@ -129,22 +129,37 @@ def writing(location: str) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def staged(path: Path, replaces_files: bool = True) -> Iterator[Path]:
-    """Where a library may write a local file or folder, which then takes the place of `path`."""
+    """Yields a temporary path for a local file or folder, and then renames it to `path`."""
     with _partial_beside(path) as partial:
         yield partial
         is_folder = partial.is_dir()
         written = filter(Path.is_file, partial.rglob("*") if is_folder else [partial])
-        # A disk commits many waiting files at once. One by one, they take most of an export's time.
-        with ThreadPoolExecutor(_FLUSHERS) as pool:
-            while batch := list(islice(written, 64 * _FLUSHERS)):
-                list(pool.map(lambda file: _settle(file, path), batch))
+        # A disk flushes many files at once. Flushing one by one takes most of an export's time.
+        with ThreadPoolExecutor(_FLUSH_THREADS) as pool:
+            while batch := list(islice(written, 64 * _FLUSH_THREADS)):
+                list(pool.map(lambda file: _flush(file, path), batch))
         if is_folder and replaces_files:
             discard(path)
         partial.replace(path)
 
 
+@contextmanager
+def new_folder(out: str | Path) -> Iterator[Path]:
+    """Yields a folder to fill, and then renames it to `out`, which must be absent or empty."""
+    folder = local_output(out, "an export").resolve()
+    _refuse_if_taken(folder)
+    if folder == Path.cwd() or folder.is_mount():
+        raise GlowkitError(f"an export cannot take the place of {folder}: name a folder inside it")
+    try:
+        with staged(folder, replaces_files=False) as partial:
+            yield partial
+    except OSError:
+        _refuse_if_taken(folder)
+        raise
+
+
 def discard(path: Path) -> None:
-    """A local file or folder, if it is there."""
+    """Removes a local file or folder, if it exists."""
     if path.is_dir():
         shutil.rmtree(path)
     else:
@@ -154,7 +169,7 @@ def discard(path: Path) -> None:
 @contextmanager
 def _partial_beside(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    # Parquet readers pass over names that start with a dot.
+    # Parquet readers skip names that start with a dot.
     partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
     try:
         yield partial
@@ -162,7 +177,7 @@ def _partial_beside(path: Path) -> Iterator[Path]:
         discard(partial)
 
 
-def _settle(written: Path, target: Path) -> None:
+def _flush(written: Path, target: Path) -> None:
     with written.open("rb+") as file:
         os.fsync(file.fileno())
     # safetensors makes its files private, whatever the user's umask asks for.
@@ -171,7 +186,7 @@ def _settle(written: Path, target: Path) -> None:
 
 
 def _mode_of_new_files(beside: Path) -> int:
-    """Found by making one, since reading the umask means changing it for every thread."""
+    """Makes a file to find out, because reading the umask changes it for every thread."""
     with _partial_beside(beside) as probe:
         probe.touch()
         return probe.stat().st_mode
@@ -189,7 +204,7 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def _uploading(location: str) -> Iterator[IO[bytes]]:
-    """By way of a local file, because fsspec commits a remote one even if writing it failed."""
+    """Writes a local file first, because fsspec commits a remote file even if writing fails."""
     system, path = filesystem(location)
     with tempfile.NamedTemporaryFile() as file:
         yield file
@@ -198,21 +213,6 @@ def _uploading(location: str) -> Iterator[IO[bytes]]:
             system.put_file(file.name, path)
         except Exception as error:  # Each store's client has errors of its own.
             raise OSError(str(error)) from error
-
-
-@contextmanager
-def new_folder(out: str | Path) -> Iterator[Path]:
-    """Gives a folder to fill, which then takes the place of `out`, with nothing lost."""
-    folder = local_output(out, "an export").resolve()
-    _refuse_if_taken(folder)
-    if folder == Path.cwd() or folder.is_mount():
-        raise GlowkitError(f"an export cannot take the place of {folder}: name a folder inside it")
-    try:
-        with staged(folder, replaces_files=False) as partial:
-            yield partial
-    except OSError:
-        _refuse_if_taken(folder)
-        raise
 
 
 def _refuse_if_taken(folder: Path) -> None:

@@ -1,9 +1,9 @@
-"""Work on many assets at once. Codecs, NumPy and the network all release the interpreter."""
+"""Run work in threads. Codecs, NumPy and network calls all release the GIL."""
 
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import numpy as np
 from tqdm.contrib.concurrent import thread_map
@@ -13,19 +13,18 @@ from glowkit.core.arrays import Floats
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# A chunk of this size keeps the arrays of one step in the CPU's cache.
+CHUNK_ROWS = 2**16
+# Embree and NumPy do not release the GIL for long enough to keep more threads busy.
+MOST_THREADS = 8
+
 
 def in_threads(
     job: Callable[[Item], Result], items: Sequence[Item], name: str = "", progress: bool = False
 ) -> list[Result]:
-    """In order. The first error, or Ctrl-C, cancels what has not begun."""
+    """Returns the results in order. An error or Ctrl-C cancels the jobs that have not begun."""
     count = min((os.cpu_count() or 1) + 2, 16)
     return thread_map(job, items, max_workers=count, desc=name, delay=2, disable=not progress)
-
-
-# Small enough for the arrays of one step to stay in the processor's cache.
-CHUNK_ROWS = 2**16
-# Embree and NumPy release the interpreter's lock, but not for long enough to feed more threads.
-MOST_THREADS = 8
 
 
 def in_chunks(work: Callable[[slice], None], rows: int) -> None:
@@ -35,7 +34,7 @@ def in_chunks(work: Callable[[slice], None], rows: int) -> None:
         list(pool.map(work, chunks))
 
 
-def dot(vectors: Floats, axis: Floats) -> Floats:
-    """(count, 3) by (3,). `@` would start BLAS's threads, which then fight these for the cores."""
+def dot(vectors: Annotated[Floats, "count 3"], axis: Floats) -> Annotated[Floats, "count"]:
+    """Like `vectors @ axis`, but without BLAS, whose threads would compete with `in_chunks`."""
     x, y, z = axis.astype(np.float32)
     return vectors[:, 0] * x + vectors[:, 1] * y + vectors[:, 2] * z

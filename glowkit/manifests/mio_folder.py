@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from PIL import Image
@@ -25,6 +25,8 @@ _LABELS = {
 
 @dataclass(frozen=True)
 class Pair:
+    """A picture and its label image."""
+
     picture: Path
 
     @property
@@ -47,8 +49,8 @@ class Pair:
         return ids[..., 0].astype(np.uint8)
 
 
-def _ids_in(image: Image.Image) -> Integers:
-    """(height, width, bands). A palette holds either the ids as greys, or colours to show them."""
+def _ids_in(image: Image.Image) -> Annotated[Integers, "height width bands"]:
+    """A palette may hold the ids as greys. If it holds colours, its indices are the ids."""
     if image.mode == "P" and _are_ids(greys := np.asarray(image.convert("RGB"))):
         return greys
     return np.atleast_3d(np.asarray(image))[..., : 1 if image.mode == "LA" else 3]
@@ -68,15 +70,17 @@ def find_pairs(folder: Path, split: str) -> list[Pair]:
     return [Pair(it) for it in sorted(found) if it.suffix.lower() in (".png", ".jpg", ".jpeg")]
 
 
-def label_lookup(encoding: Encoding) -> Integers:
-    """(256,): the label of each stored id."""
+def label_lookup(encoding: Encoding) -> Annotated[Integers, "256"]:
+    """The label of each stored id."""
     labels = _LABELS[encoding]
     return np.array(labels + [IGNORE] * (256 - len(labels)), np.uint8)
 
 
-def guess_encoding(pairs: list[Pair], id_counts: Integers) -> Encoding:
-    """From (pairs, 256) counts of pixels. Cars and furniture use no id that only the old one has,
-    so there it is the encoding under which more pixels suit their metaclass.
+def guess_encoding(pairs: list[Pair], id_counts: Annotated[Integers, "pairs 256"]) -> Encoding:
+    """Guesses the encoding from each label image's count of pixels for each id.
+
+    Ids above the current range mean the old encoding. Cars and furniture never use those ids, so
+    otherwise the encoding under which more pixels suit their metaclass wins.
     """
     only_old = id_counts[:, len(_LABELS["current"]) : IGNORE].sum(axis=1)
     if only_old.sum() > _STRAY_SHARE * id_counts[:, 1:IGNORE].sum():

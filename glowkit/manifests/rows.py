@@ -1,7 +1,8 @@
-"""Rendered arrays, encoded as rows of the `views` and `assets` tables."""
+"""Encode rendered arrays as rows of the `views` and `assets` tables."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, astuple, dataclass, fields
+from typing import Annotated
 
 import numpy as np
 from scipy import ndimage
@@ -17,29 +18,29 @@ from glowkit.manifests import codecs
 from glowkit.manifests.schemas import MAP_NAMES, Row
 
 COARSEST_STEP, FINEST_STEP = 0.002, 0.00002
-# References are promised within 45 dB up to strength 6.
-# The glow layer is in all of them, so it is held tighter.
+# The format promises references within 45 dB, up to strength 6.
+# Every reference includes the glow layer, so that layer has a higher target.
 LIT_PSNR, GLOW_PSNR = 45.5, 50.0
 CHECKED_STRENGTHS = (0.0, 1.0, 3.0, 6.0)
 
 
 @dataclass(frozen=True)
 class Maps:
-    """One view's maps as the reader returns them: (height, width, ...), and 0 off the object."""
+    """One view's maps, with the values that `View` documents."""
 
-    albedo: Floats
-    emission: Floats
-    metallic_roughness: Floats
-    normal: Floats
-    position: Floats
-    mask: Floats
-    material_id: Integers  # -1 off the object
+    albedo: Annotated[Floats, "height width 3"]
+    emission: Annotated[Floats, "height width 3"]
+    metallic_roughness: Annotated[Floats, "height width 2"]
+    normal: Annotated[Floats, "height width 3"]
+    position: Annotated[Floats, "height width 3"]
+    mask: Annotated[Floats, "height width"]
+    material_id: Annotated[Integers, "height width"]
 
 
 def view_row(
     name: str, resolution: int, crop: Crop, layers: Mapping[str, Floats], maps: Maps | None
 ) -> Row:
-    """`layers` are linear RGBA with premultiplied alpha, and include "glow". All fill `crop`."""
+    """`layers` are linear RGBA with premultiplied alpha, and include "glow". All cover `crop`."""
     camera = VIEWS[name]
     row: Row = asdict(camera) | {
         "view": name,
@@ -53,8 +54,8 @@ def view_row(
         for map_name in (*MAP_NAMES, "mask"):
             depth = np.uint16 if map_name == "position" else np.uint8
             row[map_name] = codecs.encode_map(getattr(maps, map_name), depth)
-        row["material_id"] = codecs.encode_levels((maps.material_id + 1).astype(np.uint16))
-    # It is small, and every reference needs it.
+        row["material_id"] = codecs.encode_jpeg_xl((maps.material_id + 1).astype(np.uint16))
+    # Every reference decodes alpha, and it is small, so speed matters more than size.
     row["alpha"] = codecs.encode_map(alpha, effort=codecs.QUICK_EFFORT)
     return row | _encode_layers(layers, shown=codecs.decode_map(row["alpha"]) > 0)
 
@@ -69,8 +70,8 @@ def asset_row(mesh: Mesh, material_names: Sequence[str], transform: Floats, ligh
 
 
 def _encode_layers(layers: Mapping[str, Floats], shown: Flags) -> dict[str, bytes]:
-    """Each layer quantised as coarsely as leaves its references faithful on the object."""
-    # Colour is spread beyond the outline, where a cliff to black would cost bytes and ring.
+    """Encodes each layer with the coarsest step that keeps its references at the target PSNR."""
+    # Colour is extended past the outline, because a sharp edge costs bytes and causes ringing.
     nearest = tuple(
         ndimage.distance_transform_edt(~shown, return_distances=False, return_indices=True)
     )
@@ -81,7 +82,7 @@ def _encode_layers(layers: Mapping[str, Floats], shown: Flags) -> dict[str, byte
     glow, pixels = straight.pop("glow"), np.flatnonzero(shown)
 
     def smallest(layer: Floats, mixes: list[tuple[float, Floats, Floats]], floor: float) -> bytes:
-        """Each mix is the layer's weight, and what it is added to before and after encoding."""
+        """A mix is this layer's weight, and the other layer before and after its encoding."""
         truths = [tone_map(weight * layer[shown] + before) for weight, before, _ in mixes]
         step = COARSEST_STEP
         while True:

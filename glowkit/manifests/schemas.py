@@ -21,6 +21,7 @@ SPLITS = ("train", "validation", "test")
 CREDIT_COLUMNS = ("asset_id", "split", "title", "author", "license", "url")
 MAP_NAMES = ("albedo", "emission", "metallic_roughness", "normal", "position")
 LAYER_NAMES = (*LIGHT_NAMES, "glow")
+IMAGE_COLUMNS = (*MAP_NAMES, "mask", "material_id", "alpha", *LAYER_NAMES)
 
 
 def _schema(**columns: pa.DataType) -> pa.Schema:
@@ -90,11 +91,7 @@ VIEWS_SCHEMA = _schema(
     camera_to_world=pa.list_(_NUMBER),
     resolution=_INTEGER,
     crop=pa.list_(_INTEGER),
-    **dict.fromkeys(MAP_NAMES, _BYTES),
-    mask=_BYTES,
-    material_id=_BYTES,
-    alpha=_BYTES,
-    **dict.fromkeys(LAYER_NAMES, _BYTES),
+    **dict.fromkeys(IMAGE_COLUMNS, _BYTES),
 )
 
 _LAMP = pa.struct({"position": pa.list_(_NUMBER), "watts": _NUMBER, "radius": _NUMBER})
@@ -114,11 +111,11 @@ ASSETS_SCHEMA = _schema(
     render_cpu_seconds=_NUMBER,
 )
 
-# A shard is a file of one name in each of these folders, with one row group for each asset.
+# A shard is a pair of files with the same name in these folders. Each asset is one row group.
 SHARD_TABLES = {"views": VIEWS_SCHEMA, "assets": ASSETS_SCHEMA}
 TABLE_SCHEMAS = {"manifest": MANIFEST_SCHEMA, **SHARD_TABLES}
 
-# Hugging Face's `datasets` reads this struct as an image, where the metadata says that it is one.
+# Hugging Face's `datasets` shows `image` as a picture, because the file's metadata marks it.
 PREVIEWS_SCHEMA = _schema(
     image=pa.struct({"bytes": _BYTES, "path": _TEXT}),
     view=_TEXT,

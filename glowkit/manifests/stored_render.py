@@ -1,4 +1,4 @@
-"""Where one asset's rows are stored."""
+"""Locate, read and write one asset's rows of the `views` and `assets` tables."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,7 +20,7 @@ ShardIndex = dict[str, list[str]]
 
 @dataclass(frozen=True)
 class StoredRender:
-    """A row group in the like-named files of `views/` and `assets/`, under a path or URL."""
+    """One row group of `views/FILE_NAME` and `assets/FILE_NAME`, under a path or URL."""
 
     folder: str | Path
     file_name: str
@@ -37,13 +37,13 @@ class StoredRender:
             return read_rows(file, table, [self.row_group], columns)
 
     def image_bytes(self) -> int:
-        """What the views take on disk: their images are compressed already."""
+        """The size of the encoded images, which Parquet cannot compress further."""
         views = self.read("views")
         images = (column for column in views.columns if column.type == pa.binary())
         return sum(pc.sum(pc.binary_length(column)).as_py() or 0 for column in images)
 
     def mesh_bytes(self) -> int:
-        """Before compression, so it is the same wherever the render is stored."""
+        """The mesh's size before compression, which is the same in a loose file and a shard."""
         row = self.read("assets", ["vertices", "normals", "uv", "faces", "face_materials"])
         return sum(4 * len(pc.list_flatten(column)) for column in row.columns)
 
@@ -58,10 +58,12 @@ def locate_renders(folder: str, shards: ShardIndex) -> dict[str, StoredRender]:
 
 @contextmanager
 def damage_named(what: str) -> Iterator[None]:
-    """Arrow and the codecs, whose errors are RuntimeErrors, never say which file it was."""
+    """Names `what` in errors from Arrow and the codecs, which never name the damaged file."""
     try:
         yield
-    except (pa.ArrowException, RuntimeError) as error:
+    except (pa.ArrowException, RuntimeError, OSError) as error:
+        if getattr(error, "errno", None):
+            raise  # The system's errors, such as a full disk, are clear as they are.
         raise GlowkitError(f"cannot read {what}: {' '.join(str(error).split())}") from error
 
 

@@ -1,4 +1,4 @@
-"""Keep renders as loose files while a run goes on, and publish the accepted ones as shards."""
+"""Keep renders as loose files during a run, and publish the accepted ones as shards."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -19,7 +19,7 @@ SHARD_BYTES = 512 * 2**20
 
 @dataclass(frozen=True)
 class Member:
-    """An accepted asset, as far as shards are concerned."""
+    """An accepted asset that belongs in a shard."""
 
     asset_id: str
     render_hash: str
@@ -31,19 +31,19 @@ class RenderStore:
 
     def __init__(self, folder: str) -> None:
         self._folder, self._work = folder, f"{folder}/{WORK_FOLDER}"
-        whole = _whole_files(folder)
+        complete = _complete_pairs(folder)
         self._shards = {
-            name: hashes for name, hashes in read_shard_index(folder).items() if name in whole
+            name: hashes for name, hashes in read_shard_index(folder).items() if name in complete
         }
         self._sharded = locate_renders(folder, self._shards)
-        self._loose_at_start = _whole_files(self._work)
+        self._loose_at_start = _complete_pairs(self._work)
 
     def locate(self, render_hash: str) -> StoredRender:
-        """Where the render is, or else where to write it."""
+        """Returns where the render is, or where to write it if it does not exist."""
         return self._sharded.get(render_hash) or self._loose(render_hash)
 
     def had(self, render_hash: str) -> bool:
-        """Whether the render was there when this run began."""
+        """Whether the render existed when this run began."""
         loose = self._loose(render_hash).file_name in self._loose_at_start
         return loose or render_hash in self._sharded
 
@@ -56,8 +56,8 @@ class RenderStore:
     ) -> None:
         """Writes the manifest, and makes the shards hold exactly `members`.
 
-        `run_all` carries out the copying, on any machines. Nothing is deleted until the new
-        manifest is in place, so a crash loses nothing.
+        `run_all` runs the copying jobs, on any machines. Nothing is deleted until the new
+        manifest is in place, so a crash loses nothing. `extra_columns` are those of users' stages.
         """
         accepted = {member.render_hash: member for member in members}
         shards = self._shards_to_keep(accepted)
@@ -74,13 +74,13 @@ class RenderStore:
         run_all(copies)
         write_manifest(self._folder, rows, shards, extra_columns)
 
-        spent = {self._loose(render_hash).file_name for render_hash in accepted}
+        now_sharded = {self._loose(render_hash).file_name for render_hash in accepted}
         for table in SHARD_TABLES:
-            files.make_folder(f"{self._folder}/{table}")  # It opens as empty, and not as absent.
+            files.make_folder(f"{self._folder}/{table}")  # A table with no shards opens as empty.
             for name in files.names_in(f"{self._folder}/{table}"):
                 if name.startswith("shard-") and name not in shards:
                     files.remove(f"{self._folder}/{table}/{name}")
-            for name in spent.intersection(files.names_in(f"{self._work}/{table}")):
+            for name in now_sharded.intersection(files.names_in(f"{self._work}/{table}")):
                 files.remove(f"{self._work}/{table}/{name}")
             files.remove_partials(f"{self._folder}/{table}")
             files.remove_partials(f"{self._work}/{table}")
@@ -90,7 +90,7 @@ class RenderStore:
         return StoredRender(self._work, f"{render_hash}.parquet")
 
     def _shards_to_keep(self, accepted: Mapping[str, Member]) -> ShardIndex:
-        """Those whose assets are all still accepted. Small ones are merged with any newcomers."""
+        """The shards whose assets are all still accepted. Small ones are merged with new assets."""
         ids_inside: dict[str, str] = {}
         for batch in manifest_batches(self._folder, ["status", "render_hash", "asset_id"]):
             rows = batch.filter(pc.field("status") == "accepted").to_pylist()
@@ -109,14 +109,14 @@ class RenderStore:
         }
 
 
-def _whole_files(folder: str) -> set[str]:
+def _complete_pairs(folder: str) -> set[str]:
     return set.intersection(*(set(files.names_in(f"{folder}/{table}")) for table in SHARD_TABLES))
 
 
 def _batches(members: Iterable[Member]) -> Iterator[list[Member]]:
     batch: list[Member] = []
     size = 0
-    # By id, which is a hash, so that every shard is a fair mix of the dataset.
+    # An id is a hash, so sorting by id makes every shard a random sample of the dataset.
     for member in sorted(members, key=lambda member: member.asset_id):
         batch.append(member)
         size += member.stored_bytes
@@ -128,14 +128,14 @@ def _batches(members: Iterable[Member]) -> Iterator[list[Member]]:
 
 
 def _shard_name(members: Sequence[Member]) -> str:
-    """By content, so a new shard never overwrites a different one that is still in use."""
+    """The name is a hash of the content, so a new shard never overwrites a different one."""
     content = " ".join(member.asset_id + member.render_hash for member in members)
     return f"shard-{hashlib.sha256(content.encode()).hexdigest()[:16]}.parquet"
 
 
 def _write_shard(target: StoredRender, sources: Mapping[str, StoredRender]) -> None:
     if target.exists():
-        return  # From a run that was stopped while publishing.
+        return  # An earlier run wrote it, and was stopped while publishing.
     for table, schema in SHARD_TABLES.items():
         with (
             files.writing(target.location(table)) as file,

@@ -8,13 +8,13 @@ from scipy import ndimage
 from support.layer_views import premultiplied, view_of
 from support.triangle_shapes import seeds
 
-from glowkit.geometry.cameras import VIEWS, Crop
+from glowkit.geometry.cameras import VIEWS, Crop, encode_positions
 from glowkit.geometry.lights import LIGHT_NAMES
 from glowkit.imaging.colour import tone_map
 from glowkit.imaging.scores import psnr
 from glowkit.manifests import schemas
 from glowkit.manifests.rows import Maps, view_row
-from glowkit.manifests.view import views_by_name
+from glowkit.manifests.view import View, views_by_name
 
 RESOLUTION = 48
 CHANNELS = {"albedo": 3, "emission": 3, "metallic_roughness": 2, "normal": 3, "position": 3}
@@ -117,3 +117,24 @@ def test_radiance_beyond_the_stored_range_is_clipped(radiance, shown):
 def test_a_bad_light_or_strength_is_refused(light, strength):
     with pytest.raises(ValueError, match="must be"):
         Rendered(0, 2, 2).view.reference(light, strength)
+
+
+@pytest.mark.parametrize("name", VIEWS)
+def test_depth_of_a_sphere_beside_the_origin(name):
+    camera, radius, centre = VIEWS[name], 0.3, np.array([0.1, -0.15, 0.05])
+    right, up, backward = camera.camera_to_world[:3, :3].T
+    steps = ((np.arange(RESOLUTION) + 0.5) / RESOLUTION - 0.5) * 1.2
+    x, y = np.meshgrid(steps - centre @ right, -steps - centre @ up)
+    z = np.sqrt(np.maximum(radius**2 - x**2 - y**2, 0))
+    points, hit = centre + np.dstack([x, y, z]) @ [right, up, backward], z > 0
+    crop = Crop(2, 3, 44, 42)
+    position, mask = (
+        (encode_positions(points) * hit[..., None])[crop.slices],
+        hit[crop.slices] * 1.0,
+    )
+    maps = Maps(**dict.fromkeys(CHANNELS, position), mask=mask, material_id=mask.astype(int) - 1)
+    view = View(view_row(name, RESOLUTION, crop, {"glow": premultiplied([0, 0, 0], mask)}, maps))
+
+    assert view.depth.dtype == np.float32
+    assert view.depth == pytest.approx(hit * (1.45 - centre @ backward - z), abs=2e-5)
+    assert not view.depth[~hit].any()

@@ -1,4 +1,4 @@
-"""`glowkit.export`: a dataset as files that other tools read."""
+"""`glowkit.export`: write a dataset as PNG files, in the paper's layout or in MIO's."""
 
 import json
 from collections.abc import Iterator
@@ -26,20 +26,19 @@ from glowkit.manifests.stored_render import damage_named
 from glowkit.manifests.view import View
 
 Format = Literal["images", "mio"]
-# In the place of a metaclass, which a dataset's assets do not have.
+# MIO has a folder for each metaclass. Curated assets have no metaclass, so they share this one.
 _CATEGORY = "objects"
 
 
 def export(
     data: Dataset | str | Path, out: str | Path, format: Format = "mio", *, progress: bool = True
 ) -> int:
-    """Writes the new folder `out`, whole or not at all, and returns its number of pictures."""
+    """Writes the new folder `out` atomically, and returns the number of pictures in it."""
     if format not in get_args(Format):
         raise GlowkitError(f"format must be {' or '.join(get_args(Format))}, not {format!r}")
     dataset = open_dataset(data)
-    if not dataset:
-        raise GlowkitError(f"{dataset.folder} has no accepted asset")
-    write = write_images if format == "images" else _write_mio_views
+    records = dataset.usable_records(must_glow=False)
+    write = _write_images if format == "images" else _write_mio_views
 
     def write_one(asset_id: str) -> int:
         with damage_named(f"the asset {asset_id} of {dataset.folder}"):
@@ -52,7 +51,7 @@ def export(
                 f"{dataset.folder} has no accepted asset whose material names or metallic maps "
                 "tell a class"
             )
-        (partial / CREDITS_FILE).write_bytes(credits_csv(dataset.records))
+        (partial / CREDITS_FILE).write_bytes(credits_csv(records))
     return sum(counts)
 
 
@@ -73,8 +72,8 @@ def _write_mio_views(asset: Asset, folder: Path) -> int:
     return count
 
 
-def write_images(asset: Asset, root: Path) -> int:
-    """Returns the number of PNGs. `asset` is spent: each view is let go once it is written."""
+def _write_images(asset: Asset, root: Path) -> int:
+    """Writes a PNG for each map, valid strength, light and view, and returns their number."""
     folder = root / asset.split / asset.asset_id
     folder.mkdir(parents=True)
     cameras = {name: _camera(view) for name, view in asset.views.items()}
@@ -83,6 +82,7 @@ def write_images(asset: Asset, root: Path) -> int:
     count = 0
     for view_name in cameras:
         (folder / view_name).mkdir()
+        # Popping a view frees its decoded layers once it is written.
         for name, levels in _images(asset.views.pop(view_name), asset.valid_strengths):
             (folder / view_name / f"{name}.png").write_bytes(
                 imagecodecs.png_encode(levels, level=3)

@@ -1,4 +1,4 @@
-"""The attribution list: who made each accepted asset, and under what licence."""
+"""The two tables that are made for sharing: the attribution list and the previews."""
 
 import csv
 import io
@@ -13,8 +13,12 @@ from glowkit.core import files
 from glowkit.core.threads import in_threads
 from glowkit.manifests.schemas import CREDIT_COLUMNS, PREVIEW_FOLDER, PREVIEWS_SCHEMA, SPLITS
 
+ROWS_PER_GROUP = 100  # The Hub's viewer recommends this for images.
+_FEATURES = {"huggingface": json.dumps({"info": {"features": {"image": {"_type": "Image"}}}})}
+
 
 def credits_csv(records: pa.Table) -> bytes:
+    """Lists who made each asset, and under what licence."""
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(CREDIT_COLUMNS)
@@ -24,17 +28,8 @@ def credits_csv(records: pa.Table) -> bytes:
     return text.getvalue().encode("utf-8-sig")
 
 
-def _as_text(cell: str | None) -> str | None:
-    """A spreadsheet would run a title that starts like a formula."""
-    return f"'{cell}" if cell and cell[0] in "=+-@\t\r" else cell
-
-
-ROWS_PER_GROUP = 100  # as the Hub's viewer asks of images
-_FEATURES = {"huggingface": json.dumps({"info": {"features": {"image": {"_type": "Image"}}}})}
-
-
 def write_previews(folder: str, records: pa.Table, read: Callable[[str], bytes]) -> dict[str, str]:
-    """Returns each split's file. `read` gives the image that a record's `picture` names."""
+    """Writes a file for each split and returns their names. `read` loads a record's `picture`."""
     schema = PREVIEWS_SCHEMA.with_metadata(PREVIEWS_SCHEMA.metadata | _FEATURES)
     written = {}
     for split in SPLITS:
@@ -53,3 +48,8 @@ def write_previews(folder: str, records: pa.Table, read: Callable[[str], bytes])
         written[split] = name
     files.remove_partials(f"{folder}/{PREVIEW_FOLDER}")
     return written
+
+
+def _as_text(cell: str | None) -> str | None:
+    """Escapes text that a spreadsheet would run as a formula."""
+    return f"'{cell}" if cell and cell[0] in "=+-@\t\r" else cell
