@@ -110,6 +110,7 @@ def score_predictions(
     perceptual: "PerceptualMetrics",
     progress: bool,
 ) -> Evaluation:
+    """Scores the GLBs in `folder`, and three trivial methods beside them."""
     files = {subfolder: predictions_in(folder / subfolder) for subfolder in (MAIN, DIM, BRIGHT)}
     mean_strength = float(np.mean([case.strengths[MAIN] for case in cases]))
     rows: dict[str, list[Row]] = defaultdict(list)
@@ -203,11 +204,10 @@ def _mean_colour(maps: Floats, mask: Floats) -> Floats:
 
 def _example(case: Case, asset: Asset, found: Appearance, true: Appearance, row: Row) -> Example:
     reference = case.reference(asset)
-    first = reference[..., :3] * reference[..., 3:] + 0.2 * (1 - reference[..., 3:])
     views = [list(asset.views).index(name) for name in ("front_right", "back_left")]
     rows = [
-        [start, *each.albedo[views], *each.emission[views]]
-        for start, each in ((first, true), (np.zeros_like(first), found))
+        [first, *each.albedo[views], *each.emission[views]]
+        for first, each in ((reference, true), (np.zeros_like(reference), found))
     ]
     rank = row["emission_dice"], row["albedo_object_psnr"]
     caption = (
@@ -249,7 +249,7 @@ def _status_notes(scores: pd.DataFrame) -> list[str]:
     groups = {
         "Missing, and scored as an empty frame": scores["status"] == "missing",
         "Unreadable, and scored as an empty frame": scores["status"] == "unreadable",
-        "Of another outline than the truth, so perhaps turned": is_scored
+        "With an outline unlike the true one, so perhaps turned": is_scored
         & (scores["outline_iou"] < _OTHER_OUTLINE),
     }
     notes = [f"{is_scored.sum()} of {len(scores)} assets have a prediction."]

@@ -91,7 +91,7 @@ def score_on_assets(
     perceptual = PerceptualMetrics(Networks(lpips=None, inception=False, clip=clip), device)
     rows: dict[str, list[Row]] = defaultdict(list)
     confusions, examples = [], []
-    notes = [f"{len(ids)} assets. The best constant is fitted to these very assets.", INTERVALS]
+    notes = [f"{len(ids)} assets. The best constant is fitted to these same assets.", INTERVALS]
     with closing(Relighter(settings.relight, resolution)) as relighter:
         for asset_id in tqdm(ids, "scores", unit="asset", disable=not progress):
             asset = dataset[asset_id]
@@ -109,12 +109,10 @@ def score_on_assets(
                 maps = {METHOD: table.values[label_map - 1]}
                 maps[CONSTANT] = np.full_like(maps[METHOD], median)
                 try:
-                    relit = _relit(asset, baked, maps, relighter, perceptual, settings)
+                    for method, row in _relit(asset, baked, maps, relighter, perceptual, settings):
+                        scored[method] |= row
                 except AssetError as error:
-                    relit = []
                     notes.append(f"{asset_id} has no relit scores: {error.detail}.")
-                for method, row in relit:
-                    scored[method] |= row
             confusion = label_confusion(_true_labels(asset, true, table), labels, table)
             confusions.append(confusion / max(confusion.sum(), 1))  # Assets weigh the same.
             for method, row in scored.items():
@@ -125,7 +123,7 @@ def score_on_assets(
     by_class, class_tables = class_scores(
         np.stack(confusions), tables[METHOD]["metaclass"].tolist(), table
     )
-    metrics = [metric for labels_ in TABLES.values() for metric in labels_]
+    metrics = [metric for columns in TABLES.values() for metric in columns]
     summary = pd.DataFrame(
         summarised(tables, metrics) + [{"method": METHOD} | row for row in by_class]
     )
@@ -133,7 +131,7 @@ def score_on_assets(
         notes.append(f"Relit scores are unavailable: {not_relit}.")
     elif "clip" in perceptual.unavailable:
         notes.append(f"CLIP similarity is unavailable: {perceptual.unavailable['clip']}.")
-    shown = [table_of(title, summary, labels_, metrics) for title, labels_ in TABLES.items()]
+    shown = [table_of(title, summary, columns, metrics) for title, columns in TABLES.items()]
     return Evaluation(
         "Material segmentation",
         tables[METHOD],
@@ -142,7 +140,7 @@ def score_on_assets(
         [*shown[: 1 if not_relit else 2], *class_tables],
         notes,
         examples,
-        "The albedo; the true metallic and that found; the true roughness and that found.",
+        "The albedo, the true and the predicted metallic, then the true and predicted roughness.",
     )
 
 
@@ -183,7 +181,7 @@ def score_on_pictures(
         tables,
         [f"{len(pairs)} pictures, each of which counts as an asset.", INTERVALS],
         examples,
-        "The picture, its labels, and those found.",
+        "The picture, its true labels, and the predicted labels.",
     )
 
 

@@ -4,8 +4,7 @@ This is section 5.2 of MaterialSeg3D.
 """
 
 import math
-from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from scipy.sparse import coo_array, csr_array
@@ -29,8 +28,7 @@ FIXED_WEIGHT = 2.0  # the paper's alpha
 MERGE_TOLERANCE = 0.25
 
 
-@dataclass(frozen=True)
-class VotingView:
+class VotingView(NamedTuple):
     camera: Camera
     weight: float = 1.0
 

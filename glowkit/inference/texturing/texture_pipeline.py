@@ -105,9 +105,7 @@ class TexturePipeline:
         result's `prepared` as the mesh to skip loading and unwrapping it again.
         """
         settings = TextureSettings.check(settings)
-        picture = (
-            _checked_picture(image) if isinstance(image, np.ndarray) else load_picture(Path(image))
-        )
+        picture = _picture_of(image)
         if not isinstance(mesh, Scene | PreparedMesh):
             mesh = load_scene(Path(mesh), settings.limits)
         if self._materials:
@@ -237,14 +235,12 @@ def find_jobs(folder: Path, out: str | Path) -> list[TextureJob]:
     return [TextureJob(paths, pictures[name], out / name) for name, paths in meshes.items()]
 
 
-def _checked_picture(picture: Floats) -> Floats:
-    if (
-        picture.shape[2:] != (4,)
-        or not picture.size
-        or not 0 <= picture.min() <= picture.max() <= 1
-    ):
+def _picture_of(image: str | Path | Floats) -> Floats:
+    if not isinstance(image, np.ndarray):
+        return load_picture(Path(image))
+    if image.shape[2:] != (4,) or not image.size or not 0 <= image.min() <= image.max() <= 1:
         raise GlowkitError("a picture array must be (height, width, 4), with values from 0 to 1")
-    return picture.astype(np.float32)
+    return image.astype(np.float32)
 
 
 def _generate(
