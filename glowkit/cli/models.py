@@ -40,8 +40,8 @@ def texture(
         Path,
         typer.Argument(
             metavar="MESH",
-            help="A GLB, glTF, OBJ, PLY or STL file. Or a folder of them, each beside a picture "
-            "of the same name.",
+            help="A GLB, glTF, OBJ, PLY or STL file; with Blender, also FBX, USD, DAE or .blend. "
+            "Or a folder of them, each beside a picture of the same name.",
         ),
     ],
     checkpoint: Annotated[
@@ -82,7 +82,11 @@ def texture(
 
 def materials(
     asset: Annotated[
-        Path, typer.Argument(metavar="ASSET", help="A textured GLB, glTF, OBJ or PLY file.")
+        Path,
+        typer.Argument(
+            metavar="ASSET",
+            help="A textured GLB, glTF, OBJ or PLY; with Blender, also FBX, USD, DAE or .blend.",
+        ),
     ],
     checkpoint: Annotated[
         Path, typer.Option(metavar="DIR", help="What `glowkit train materials` wrote.")
@@ -115,7 +119,7 @@ def evaluate(
         Path,
         typer.Argument(
             metavar="PREDICTIONS",
-            help="A folder of ASSET_ID.glb from any method, or a checkpoint to run.",
+            help="A folder of ASSET_ID.glb (or another mesh format), or a checkpoint to run.",
         ),
     ],
     data: Annotated[

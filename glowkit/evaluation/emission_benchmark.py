@@ -11,9 +11,10 @@ import pandas as pd
 from scipy.ndimage import maximum_filter
 from tqdm import tqdm
 
+from glowkit.assets.asset_file import SUFFIXES
 from glowkit.assets.gltf.sampler import MaterialSampler, emissive_strength, highest_emission_factor
 from glowkit.assets.gltf.scene import Scene
-from glowkit.assets.load import frame_scene, load_scene, reading_materials
+from glowkit.assets.load import frame_scene, reading_materials
 from glowkit.core.arrays import Flags, Floats
 from glowkit.core.errors import GlowkitError
 from glowkit.core.threads import in_chunks
@@ -30,6 +31,7 @@ from glowkit.evaluation.results import (
 from glowkit.imaging.colour import linear_to_srgb
 from glowkit.imaging.scores import emission_dice, glows, overlap, pixel_scores
 from glowkit.manifests.reader import Asset, Dataset
+from glowkit.rendering.conversion import open_scene, require_reader, reusing_blender
 from glowkit.rendering.rasteriser import Raster, Rasteriser
 
 if TYPE_CHECKING:
@@ -88,7 +90,7 @@ class Appearance:
     @classmethod
     def of_file(cls, path: Path, asset: Asset) -> Self:
         """Draws a prediction. It may be moved, scaled, remeshed or unwrapped, but not turned."""
-        scene = load_scene(path, CURATED_LIMITS)
+        scene = open_scene(path, CURATED_LIMITS, side_materials=True)
         with reading_materials(path):
             colour, emission = MaterialSampler.base_colour(scene), MaterialSampler.emission(scene)
             strength, factor = emissive_strength(scene), highest_emission_factor(scene)
@@ -103,6 +105,7 @@ class Appearance:
         )
 
 
+@reusing_blender()
 def score_predictions(
     folder: Path,
     dataset: Dataset,
@@ -110,8 +113,9 @@ def score_predictions(
     perceptual: "PerceptualMetrics",
     progress: bool,
 ) -> Evaluation:
-    """Scores the GLBs in `folder`, and three trivial methods beside them."""
-    files = {subfolder: predictions_in(folder / subfolder) for subfolder in (MAIN, DIM, BRIGHT)}
+    """Scores the meshes in `folder`, and three trivial methods beside them."""
+    ids = {case.asset_id for case in cases}
+    files = {name: predictions_in(folder / name, ids) for name in (MAIN, DIM, BRIGHT)}
     mean_strength = float(np.mean([case.strengths[MAIN] for case in cases]))
     rows: dict[str, list[Row]] = defaultdict(list)
     examples = []
@@ -139,8 +143,15 @@ def score_predictions(
     return _evaluation(rows, examples, perceptual)
 
 
-def predictions_in(folder: Path) -> dict[str, Path]:
-    return {path.stem: path for path in sorted(folder.glob("*.[gG][lL][bB]"))}
+def predictions_in(folder: Path, asset_ids: set[str]) -> dict[str, Path]:
+    """The mesh file named after each of these assets, in any format that can be read."""
+    found: dict[str, Path] = {}
+    for path in sorted(folder.glob("*.*")):
+        if path.stem in asset_ids and path.suffix.lower() in SUFFIXES:
+            require_reader(path)  # Otherwise each such file would be scored as an empty frame.
+            if (first := found.setdefault(path.stem, path)) != path:
+                raise GlowkitError(f"{first} and {path} are predictions of one asset: keep one")
+    return found
 
 
 def near_glow(emission: Floats, on_object: Flags) -> Flags:

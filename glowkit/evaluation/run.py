@@ -71,7 +71,7 @@ def evaluate(
         if is_emissiongen:
             predicted = folder / "predictions"
             predict_cases(source, dataset, cases, predicted, settings, device, progress)
-        elif not predictions_in(source).keys() & {case.asset_id for case in cases}:
+        elif not predictions_in(source, {case.asset_id for case in cases}):
             raise GlowkitError(
                 f"{predictions} is no checkpoint, and has no file for any of the {len(cases)} "
                 f"listed assets, such as {cases[0].asset_id}.glb"

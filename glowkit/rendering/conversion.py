@@ -33,7 +33,7 @@ def open_scene(path: Path, limits: MeshLimits | None = None, side_materials: boo
     A converted scene's `sources` are the user's file and its side files. If one of its textures
     is missing, it is refused with `side_materials`, and otherwise that texture is black.
     """
-    if path.suffix.lower() not in CONVERTED_SUFFIXES:
+    if path.suffix.lower() in MESH_SUFFIXES:
         return load_scene(path, limits, side_materials)
     limits = limits or MeshLimits()
     with tempfile.TemporaryDirectory() as scratch:
@@ -89,6 +89,9 @@ def reusing_blender() -> Iterator[dict[Limits, "Blender"]]:
 def _convert(path: Path, glb: Path, mesh_limits: MeshLimits) -> Conversion:
     if not path.is_file():
         raise AssetError("unreadable", "there is no such file")
+    if path.suffix.lower() not in CONVERTED_SUFFIXES:
+        formats = "GLB, glTF, OBJ, PLY or STL; or, with Blender, FBX, USD, DAE or .blend"
+        raise AssetError("unsupported_format", f"it must be {formats}")
     require_reader(path)
     from glowkit.rendering.supervisor import Blender
 

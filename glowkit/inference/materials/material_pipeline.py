@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self
 from glowkit.assets.gltf.editing import convert_specular_materials
 from glowkit.assets.gltf.sampler import MaterialSampler
 from glowkit.assets.gltf.scene import Scene
-from glowkit.assets.load import load_scene, reading_materials
+from glowkit.assets.load import reading_materials
 from glowkit.core.arrays import Flags, Integers
 from glowkit.core.errors import GlowkitError
 from glowkit.inference.materials.segmented import SIDE_SUFFIXES, Segmented
@@ -15,6 +15,7 @@ from glowkit.inference.materials.voting import VoteCounter, view_picture, voting
 from glowkit.inference.outputs import checked_output
 from glowkit.inference.prepared_mesh import PreparedMesh
 from glowkit.inference.settings import MaterialSettings, VotingSettings
+from glowkit.rendering.conversion import open_scene
 
 if TYPE_CHECKING:
     from glowkit.models.segmenter.predictor import Segmenter
@@ -94,6 +95,7 @@ def materials(
     settings = MaterialSettings.check(settings)
     checked_output(out, SIDE_SUFFIXES, Path(asset))
     loaded = _load(asset, settings)
+    checked_output(out, SIDE_SUFFIXES, *loaded.scene.sources)  # Only Blender finds some textures.
     pipeline = MaterialPipeline.from_pretrained(checkpoint, device=device)
     segmented = pipeline(loaded, settings, seed=seed)
     segmented.save(out)
@@ -102,7 +104,7 @@ def materials(
 
 def _load(asset: str | Path, settings: MaterialSettings) -> LoadedAsset:
     path = Path(asset)
-    scene = load_scene(path, settings.limits, side_materials=True)
+    scene = open_scene(path, settings.limits, side_materials=True)
     with reading_materials(path):
         convert_specular_materials(scene)
         colour = MaterialSampler.base_colour(scene)

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Self, overload
 
 import numpy as np
 
+from glowkit.assets.asset_file import SUFFIXES
 from glowkit.assets.gltf.sampler import MaterialSampler
 from glowkit.assets.gltf.scene import Scene
-from glowkit.assets.load import MESH_SUFFIXES, load_scene
+from glowkit.assets.load import MESH_SUFFIXES
 from glowkit.core import files
 from glowkit.core.arrays import Floats
 from glowkit.core.errors import GlowkitError
@@ -23,6 +24,7 @@ from glowkit.inference.prepared_mesh import PreparedMesh
 from glowkit.inference.settings import TextureSettings
 from glowkit.inference.texturing.textured import SIDE_SUFFIXES, Textured
 from glowkit.inference.texturing.views import bake_glow_maps, choose_cameras, view_weight
+from glowkit.rendering.conversion import open_scene, reusing_blender
 from glowkit.rendering.rasteriser import Raster
 
 if TYPE_CHECKING:
@@ -107,7 +109,7 @@ class TexturePipeline:
         settings = TextureSettings.check(settings)
         picture = _picture_of(image)
         if not isinstance(mesh, Scene | PreparedMesh):
-            mesh = load_scene(Path(mesh), settings.limits)
+            mesh = open_scene(Path(mesh), settings.limits)
         if self._materials:
             self._materials.check(settings.materials)
         if settings.compile:
@@ -197,13 +199,15 @@ def texture(
     )
     if image is None:
         jobs, pipeline = find_jobs(Path(mesh), out), load_models()
-        for job in jobs:
-            job.run(pipeline, settings, seed)
-            if on_job:
-                on_job(job)
+        with reusing_blender():
+            for job in jobs:
+                job.run(pipeline, settings, seed)
+                if on_job:
+                    on_job(job)
         return jobs
     checked_output(out, SIDE_SUFFIXES, Path(mesh), Path(image))
-    picture, scene = load_picture(Path(image)), load_scene(Path(mesh), settings.limits)
+    picture, scene = load_picture(Path(image)), open_scene(Path(mesh), settings.limits)
+    checked_output(out, SIDE_SUFFIXES, *scene.sources)  # Only Blender finds some textures.
     textured = load_models()(scene, picture, settings, seed=seed)
     textured.save(out)
     return textured
@@ -226,12 +230,15 @@ def find_jobs(folder: Path, out: str | Path) -> list[TextureJob]:
         name = path.relative_to(folder).with_suffix(".glb")
         if any(part.startswith(".") for part in name.parts):
             continue
-        if path.suffix.lower() in MESH_SUFFIXES:
+        if path.suffix.lower() in SUFFIXES:
             meshes[name].append(path)
         elif path.suffix.lower() in PICTURE_SUFFIXES:
             pictures[name].append(path)
     if not any(pictures[name] for name in meshes):
         raise GlowkitError(f"{folder} has no mesh beside a picture of the same name")
+    # A GLB or OBJ beside a .blend or FBX of its name is usually the export that was meant.
+    for paths in meshes.values():
+        paths[:] = [path for path in paths if path.suffix.lower() in MESH_SUFFIXES] or paths
     return [TextureJob(paths, pictures[name], out / name) for name, paths in meshes.items()]
 
 
