@@ -1,6 +1,6 @@
 """What voting and region unification each add, with true labels in place of the network.
 
-    PYTHONPATH=tests/materials python benchmarks/materials_voting.py ASSET... [--metal-only]
+    python benchmarks/materials_voting.py ASSET... [--metal-only]
 
 True classes are MIO's derived labels, or else its class nearest in value. Blotches make 20% of
 the visible surface wrong: the same ones in every view, or others in each.
@@ -28,9 +28,9 @@ PATTERNS = len(voting_views())
 def score(path, radius, metal_only):
     """(mistakes, stage, 2): the share that is right of the visible surface, and of small parts."""
     scene = load_scene(path)
-    prepared_mesh = PreparedMesh.prepare(scene, MeshSettings(texture_size=512))
+    prepared = PreparedMesh.prepare(scene, MeshSettings(texture_size=512))
     atlas, colour, values = (
-        prepared_mesh.atlas,
+        prepared.atlas,
         MaterialSampler.base_colour(scene),
         MaterialSampler.metallic_roughness(scene),
     )
@@ -43,7 +43,7 @@ def score(path, radius, metal_only):
         derived = derived_labels(names, scene.mesh.face_materials[faces], own[:, 0])
         return np.where(derived == IGNORE, MIO.nearest(own), derived) - 1
 
-    visible = visible_points(prepared_mesh.rasteriser)
+    visible = visible_points(prepared.rasteriser)
     patterns = [Blotches(visible, 0.2, CLASSES, seed, radius) for seed in range(PATTERNS)]
     true, parts = truth(atlas.faces, atlas.weights), atlas.surface.parts[atlas.faces]
     rows = []
@@ -53,7 +53,7 @@ def score(path, radius, metal_only):
             classes = truth(faces, weights)
             return patterns[view % count].spoil(classes, points) if count else classes
 
-        counter = counter_of(prepared_mesh, colour, CLASSES, found, side=128)
+        counter = counter_of(prepared, colour, CLASSES, found, side=128)
         voted, seen = counter.count(VotingSettings(unify=False))
         stages = found(atlas.faces, atlas.weights, atlas.points, 0), voted
         stages += (counter.count(VotingSettings())[0],)

@@ -60,12 +60,12 @@ def round_trip(asset, blender, folder):
     bare, out = folder / f"{asset.asset_id}.stl", folder / f"{asset.asset_id}.glb"
     trimesh.Trimesh(asset.mesh.vertices, asset.mesh.faces, process=False).export(bare)
     settings = TextureSettings()
-    prepared_mesh = PreparedMesh.prepare(load_scene(bare), settings)
-    rasters = [prepared_mesh.rasteriser.view(view.camera, resolution) for view in views]
+    prepared = PreparedMesh.prepare(load_scene(bare), settings)
+    rasters = [prepared.rasteriser.view(view.camera, resolution) for view in views]
     true = {name: stacked(views, name) for name in ("albedo", "emission", "mask")}
     painted = zip(rasters, true["albedo"], true["emission"], strict=True)
-    albedo, emission = bake_glow_maps(prepared_mesh, painted, settings.haze)
-    Textured(prepared_mesh, views[0].reference(), albedo, emission, None, 1.0, {}).save(out)
+    albedo, emission = bake_glow_maps(prepared, painted, settings.haze)
+    Textured(prepared, views[0].reference(), albedo, emission, None, 1.0, {}).save(out)
 
     plan = RenderPlan(
         views=tuple(asset.views), lights=(), maps=True, resolution=resolution, samples=1

@@ -41,11 +41,11 @@ class Blotches:
         return (classes + self._shifts[nearest]) % self._class_count
 
 
-def counter_of(prepared_mesh, colour, class_count, classes_at, side=96, views=None):
+def counter_of(mesh, colour, class_count, classes_at, side=96, views=None):
     """`classes_at(faces, weights, points, view number)` gives the classes that a view finds."""
-    counter = VoteCounter(prepared_mesh, colour, LabelTable(classes=MIO.classes[:class_count]))
+    counter = VoteCounter(mesh, colour, LabelTable(classes=MIO.classes[:class_count]))
     for number, view in enumerate(views or voting_views()):
-        raster = prepared_mesh.rasteriser.view(view.camera, side)
+        raster = mesh.rasteriser.view(view.camera, side)
         faces, weights = raster.nearest.faces, raster.nearest.weights
         points = interpolate(raster.surface.triangles, faces, weights)
         classes = raster.image(classes_at(faces, weights, points, number)).astype(int)

@@ -31,8 +31,8 @@ class Oracle:
         table = prototypes_of(self._values, 8, np.random.default_rng(0))
         self.segmenter = SimpleNamespace(labels=table)
 
-    def classify(self, prepared_mesh, *_):
-        nearest = KDTree(self._points).query(prepared_mesh.atlas.points)[1]
+    def classify(self, mesh, *_):
+        nearest = KDTree(self._points).query(mesh.atlas.points)[1]
         return self.segmenter.labels.nearest(self._values[nearest]) - 1, None
 
 

@@ -23,8 +23,8 @@ VOTES_ONLY, UNIFIED = VotingSettings(unify=False), VotingSettings()
 
 
 def opened(path, **settings):
-    prepared_mesh = prepared(path, **settings)
-    return prepared_mesh, MaterialSampler.base_colour(prepared_mesh.scene)
+    mesh = prepared(path, **settings)
+    return mesh, MaterialSampler.base_colour(mesh.scene)
 
 
 def row_of(count):
@@ -50,15 +50,15 @@ def test_blotches_are_mended_and_a_handle_keeps_its_label(tmp_path):
     gltf = Gltf()
     shape = join(BODY, handle.at_texel(0.5, 0.2), foot.at_texel(0.5, 0.2))
     gltf.place(shape, gltf.material({"baseColorTexture": gltf.texture(texels)}))
-    prepared_mesh, colour = opened(gltf.save(tmp_path / "chest.glb"), texture_size=384)
-    atlas = prepared_mesh.atlas
+    mesh, colour = opened(gltf.save(tmp_path / "chest.glb"), texture_size=384)
+    atlas = mesh.atlas
 
     def truth(faces, weights):
         return np.where(faces < 12, colour.at(faces, weights)[:, 0] < 0.4, faces // 12 + 1)
 
-    blotches = Blotches(visible_points(prepared_mesh.rasteriser), 0.2, 5, seed=0)
+    blotches = Blotches(visible_points(mesh.rasteriser), 0.2, 5, seed=0)
     counter = counter_of(
-        prepared_mesh,
+        mesh,
         colour,
         5,
         lambda faces, weights, at, _: blotches.spoil(truth(faces, weights), at),
@@ -98,15 +98,15 @@ def test_a_fixed_view_counts_twice(tmp_path, times, winner):
 
 def test_a_view_does_not_label_what_it_cannot_see(tmp_path):
     behind = quad((0, 0, -0.5), (0.5, 0, 0), (0, 0.5, 0))
-    prepared_mesh, colour = opened(saved(tmp_path, SHEET, behind))
+    mesh, colour = opened(saved(tmp_path, SHEET, behind))
     views = [VotingView(FRONT.camera, 9), VotingView(Camera(180, 0))]
-    counter = counter_of(prepared_mesh, colour, 2, lambda faces, *_: faces // 2, 32, views)
-    np.testing.assert_equal(counter.count(VOTES_ONLY)[0], prepared_mesh.atlas.faces // 2)
+    counter = counter_of(mesh, colour, 2, lambda faces, *_: faces // 2, 32, views)
+    np.testing.assert_equal(counter.count(VOTES_ONLY)[0], mesh.atlas.faces // 2)
 
 
 def test_unseen_and_enclosed_surface_is_filled(tmp_path):
-    prepared_mesh, colour = opened(saved(tmp_path, BODY, box((0.1, 0.1, 0.1))))
-    counter = counter_of(prepared_mesh, colour, 3, lambda faces, *_: faces * 0 + 2, 32, [FRONT])
+    mesh, colour = opened(saved(tmp_path, BODY, box((0.1, 0.1, 0.1))))
+    counter = counter_of(mesh, colour, 3, lambda faces, *_: faces * 0 + 2, 32, [FRONT])
     classes, seen = counter.count(UNIFIED)
     assert seen.mean() < 0.4 and (classes == 2).all()
 
@@ -114,18 +114,18 @@ def test_unseen_and_enclosed_surface_is_filled(tmp_path):
 def test_a_region_crosses_uv_seams(tmp_path):
     wide, narrow = quad((-1, 0, 0), (1, 0, 0), (0, 1, 0)), quad((0.3, 0, 0), (0.3, 0, 0), (0, 1, 0))
     islands = wide._replace(uv=wide.uv / 2), narrow._replace(uv=narrow.uv / 2 + 0.5)
-    prepared_mesh, colour = opened(saved(tmp_path, join(*islands)))
-    counter = counter_of(prepared_mesh, colour, 2, lambda faces, *_: faces // 2, 32, [FRONT])
-    assert prepared_mesh.uv_fault is None
+    mesh, colour = opened(saved(tmp_path, join(*islands)))
+    counter = counter_of(mesh, colour, 2, lambda faces, *_: faces // 2, 32, [FRONT])
+    assert mesh.uv_fault is None
     assert counter.count(VOTES_ONLY)[0].any() and not counter.count(UNIFIED)[0].any()
 
 
 def test_memory_does_not_grow_with_the_views(tmp_path):
-    prepared_mesh, colour = opened(saved(tmp_path, SHEET), texture_size=64)
+    mesh, colour = opened(saved(tmp_path, SHEET), texture_size=64)
     peaks = []
     for count in (3, 30):
         tracemalloc.start()
-        counter_of(prepared_mesh, colour, 14, lambda faces, *_: faces, 48, [FRONT] * count)
+        counter_of(mesh, colour, 14, lambda faces, *_: faces, 48, [FRONT] * count)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]

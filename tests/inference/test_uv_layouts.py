@@ -37,9 +37,9 @@ def with_uv(shape, scale=1, offset=0):
     ],
 )
 def test_uvs_are_kept_only_if_usable(tmp_path, shapes, fault):
-    prepared_mesh = prepared(saved(tmp_path, *shapes), texture_size=64)
-    atlas, whole = prepared_mesh.atlas, join(*shapes)
-    assert prepared_mesh.uv_fault == fault
+    mesh = prepared(saved(tmp_path, *shapes), texture_size=64)
+    atlas, whole = mesh.atlas, join(*shapes)
+    assert mesh.uv_fault == fault
     assert uv_fault(atlas.surface, atlas.corner_uv) is None
     assert np.allclose(atlas.corner_uv, whole.uv[whole.faces] % 1, atol=1e-6) == (fault is None)
 

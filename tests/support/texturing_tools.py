@@ -54,8 +54,8 @@ def prepared(path, **settings):
     return PreparedMesh.prepare(load_scene(path), MeshSettings(**{"texture_size": 128, **settings}))
 
 
-def axis_rasters(prepared_mesh, resolution=64):
-    return [prepared_mesh.rasteriser.view(camera, resolution) for camera in AXIS_CAMERAS]
+def axis_rasters(mesh, resolution=64):
+    return [mesh.rasteriser.view(camera, resolution) for camera in AXIS_CAMERAS]
 
 
 def face_view(raster, face_colours):
@@ -65,11 +65,9 @@ def face_view(raster, face_colours):
 
 
 def plainly_textured(path, **changes):
-    prepared_mesh = prepared(path, texture_size=64)
+    mesh = prepared(path, texture_size=64)
     grey = np.full((64, 64, 3), 0.5, np.float32)
-    return replace(
-        Textured(prepared_mesh, np.ones((4, 4, 4)), grey, grey, None, 2.0, {}), **changes
-    )
+    return replace(Textured(mesh, np.ones((4, 4, 4)), grey, grey, None, 2.0, {}), **changes)
 
 
 def tree_of(path):
