@@ -95,6 +95,15 @@ def test_names_hierarchy_rig_and_animation_are_kept(exported, name):
     assert abs(turn[0] @ turn[-1]) == pytest.approx(0.75 / 1.25, abs=1e-3)
 
 
+def test_names_need_not_be_utf8(fbx):
+    fbx.write_bytes(
+        fbx.read_bytes().replace(b"shell", b"sh\xe9ll").replace(b"Mesh_0", b"M\xe9sh_0")
+    )
+    scene = open_scene(fbx, side_materials=True)
+    assert len(scene.mesh.faces) == 36
+    assert scene.tree["materials"][0]["name"].startswith("sh")
+
+
 def test_a_missing_texture_is_refused_only_where_materials_are_used(fbx):
     (fbx.parent / "textures/glow.png").unlink()
     with pytest.raises(GlowkitError, match=r"lantern\.fbx: missing or damaged textures: glow\.png"):
