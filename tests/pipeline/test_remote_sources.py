@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from support.listed_assets import CASES
 from support.pipeline_tools import (
     QUICK,
     assert_same_manifest,
@@ -208,8 +209,8 @@ def test_objaverse_xl(hub, curate, samples):
     assert verdicts(curate("objaverse-xl:smithsonian")) == verdicts(dataset)
 
 
-def test_side_files_that_only_an_import_reveals_are_fetched(shared, curate):
-    with serving(shared / "cases") as server:
+def test_side_files_that_only_an_import_reveals_are_fetched(curate):
+    with serving(CASES) as server:
         dataset = curate(f"{server.url}/obj-windows/obj-windows.obj")
         assert verdicts(dataset) == {"obj-windows.obj": "pending"}
         assert len(requests_for(server, "/obj-windows/maps/")) == 4

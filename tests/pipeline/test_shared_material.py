@@ -1,35 +1,13 @@
 """Verdicts on files that this project did not make."""
 
-import csv
-
 import numpy as np
 import pytest
-
-import glowkit
+from support.listed_assets import curate_listed
 
 # Every real asset is rendered, but small. That blurs these three past a luminous threshold,
 BLURRED = ("porsche-911", "scifi-crate-kelvar", "stylized-lightpost")
 # and it would flatter these two, which lie on either side of the faintest glow allowed.
 BORDERLINE = ("kamdo-drone", "portal-frame")
-
-
-def curate_listed(folder, table, out, resolution, samples, only=None):
-    """The dataset, and each row of `table` with its manifest row."""
-    with (folder / table).open(encoding="utf-8") as file:
-        listed = {
-            row["name"]: row for row in csv.DictReader(file) if not only or row["name"] in only
-        }
-    sources = [folder / name for name in only] if only else folder
-    settings = {"render": {"resolution": resolution, "samples": samples}, "workers": {"inspect": 1}}
-    dataset = glowkit.curate(sources, out, settings, progress=False)
-    rows = dataset.manifest.fillna({"reason": ""}).set_index("source_uri")
-    assert len(rows) == len(listed)
-    return dataset, {n: (row, rows.loc[str(folder / row["file"])]) for n, row in listed.items()}
-
-
-@pytest.fixture(scope="module")
-def cases(shared, tmp_path_factory):
-    return curate_listed(shared / "cases", "expected.csv", tmp_path_factory.mktemp("cases"), 32, 2)
 
 
 @pytest.fixture(scope="module")
@@ -41,23 +19,6 @@ def assets(shared, tmp_path_factory):
 def in_detail(shared, tmp_path_factory):
     out = tmp_path_factory.mktemp("in_detail")
     return curate_listed(shared / "assets", "index.csv", out, 128, 16, BLURRED + BORDERLINE)
-
-
-def test_every_case_gets_its_status_and_reason(cases):
-    found = {name: (row["status"], row["reason"]) for name, (_, row) in cases[1].items()}
-    assert found == {name: (row["status"], row["reason"]) for name, (row, _) in cases[1].items()}
-
-
-def test_cases_have_the_maps_of_the_one_they_vary(cases):
-    dataset, rows = cases
-    pairs = [(name, row["same_maps_as"]) for name, (row, _) in rows.items() if row["same_maps_as"]]
-    assert pairs
-    for pair in pairs:
-        one, other = (dataset[rows[name][1]["asset_id"]].views for name in pair)
-        for view in one:
-            for kind in ("albedo", "emission", "normal", "position", "mask"):
-                difference = np.abs(getattr(one[view], kind) - getattr(other[view], kind))
-                assert difference.max() < 2.5 / 255, (pair, view, kind)
 
 
 def test_real_assets_get_their_expected_verdicts(assets, in_detail):
