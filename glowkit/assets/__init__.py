@@ -1,1 +1,1 @@
-"""Asset files, read and tidied without Blender."""
+"""Read, edit and write asset files without Blender."""

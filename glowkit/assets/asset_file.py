@@ -13,7 +13,26 @@ from glowkit.core.errors import AssetError
 
 GLTF_SUFFIXES = frozenset({".glb", ".gltf"})
 USD_SUFFIXES = frozenset({".usd", ".usda", ".usdc", ".usdz"})
-SUFFIXES = GLTF_SUFFIXES | USD_SUFFIXES | {".obj", ".fbx", ".dae", ".blend", ".ply", ".stl"}
+PLAIN_MESH_SUFFIXES = frozenset({".obj", ".ply", ".stl"})
+SUFFIXES = GLTF_SUFFIXES | USD_SUFFIXES | PLAIN_MESH_SUFFIXES | {".fbx", ".dae", ".blend"}
+IMAGE_SUFFIXES = frozenset(
+    {
+        ".png",
+        ".jpg",
+        ".jpeg",
+        ".webp",
+        ".bmp",
+        ".tga",
+        ".tif",
+        ".tiff",
+        ".dds",
+        ".exr",
+        ".hdr",
+        ".psd",
+    }
+)
+# Where the model commands look for a texture, as their messages put it.
+BESIDE_THE_ASSET = "in its folder, below it, or in ../textures"
 # Where artists keep textures when the stored path is one from their own machine.
 TEXTURE_FOLDERS = (".", "textures", "../textures")
 LONGEST_ENDING = 4
@@ -24,7 +43,7 @@ TILE_NUMBERS = range(1001, 1101)
 
 @dataclass(frozen=True)
 class AssetFile:
-    """`path` may name side files anywhere below `root`, and nowhere else."""
+    """An asset's own file, and the source folder that it was found in."""
 
     path: Path
     root: Path
@@ -34,9 +53,17 @@ class AssetFile:
         return self.path.suffix.lower()
 
     def may_read(self, path: Path) -> bool:
+        """A side file must lie below `root`, or be an image in a `textures` folder that lies
+        beside the asset's own folder. Links count as their targets.
+        """
         # A linked asset's side files lie beside its target.
-        allowed = (self.root.resolve(), self.path.resolve().parent)
-        return any(Path(os.path.realpath(path)).is_relative_to(folder) for folder in allowed)
+        real, home = Path(os.path.realpath(path)), self.path.resolve().parent
+        if real.is_relative_to(self.root.resolve()) or real.is_relative_to(home):
+            return True
+        return real.suffix.lower() in IMAGE_SUFFIXES and any(
+            folder.parent == home.parent and folder.name.lower() == "textures"
+            for folder in real.parents
+        )
 
     def find(self, reference: str, beside: Path | None = None) -> Path | None:
         """The file meant by a path written on any system, or None if it is absent or off limits.
@@ -67,7 +94,7 @@ def readings_of(reference: str) -> list[Path]:
 class Staging:
     """A scratch folder of links to an asset's side files.
 
-    Importers are given these, so they never follow a path that the asset wrote.
+    Importers are given the links, so they never follow a path that the asset wrote.
     """
 
     def __init__(self, asset: AssetFile, folder: Path) -> None:
@@ -75,7 +102,7 @@ class Staging:
         self.side_files: list[Path | None] = []  # None for each that was not found
 
     def link(self, reference: str, beside: Path | None = None) -> Path:
-        """A link to what `AssetFile.find` finds. See `stand_in` for when that is nothing."""
+        """A `stand_in` for what `AssetFile.find` finds, which is recorded in `side_files`."""
         if TILE_MARK not in reference:
             self.side_files.append(self.asset.find(reference, beside))
             return self.stand_in(reference, self.side_files[-1])
@@ -88,7 +115,7 @@ class Staging:
         return pattern
 
     def stand_in(self, reference: str, target: Path | None) -> Path:
-        """Without a target it is an empty file, since importers silently skip absent textures."""
+        """A link to `target`, or an empty file: importers would silently skip an absent one."""
         path = self.new_path(reference)
         if target:
             path.symlink_to(target.absolute())
@@ -97,7 +124,7 @@ class Staging:
         return path
 
     def new_path(self, reference: str) -> Path:
-        """An unused path, named as much like `reference` as every importer can cope with."""
+        """An unused path with the name of `reference`, less what an importer may not take."""
         name = re.sub(r"[^\w .<>-]", "_", PureWindowsPath(reference).name)[-60:].strip(" .-")
         return Path(tempfile.mkdtemp(dir=self.folder)) / (name or "unnamed")
 
@@ -112,14 +139,14 @@ def side_file_hashes(paths: Iterable[Path | None]) -> tuple[str, ...]:
 
 
 def content_hash(sha256: str, side_hashes: tuple[str, ...]) -> str:
-    """Names an asset with its side files: the same OBJ beside other textures is another asset."""
+    """Covers the side files too, since the same OBJ beside other textures is another asset."""
     if not side_hashes:
         return sha256
     return hashlib.sha256(" ".join([sha256, *side_hashes]).encode()).hexdigest()
 
 
 def _ignoring_case(path: Path) -> Path | None:
-    """As macOS would find it: whatever the letter case, and however accents are coded."""
+    """Finds a file as macOS does: whatever the letter case, and however accents are coded."""
     if os.path.exists(path):  # noqa: PTH110 (Path.exists raises on over-long names)
         return path
     folder = _ignoring_case(path.parent)

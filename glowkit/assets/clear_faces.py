@@ -1,38 +1,48 @@
-"""A coarse grid of a texture's alpha, which finds the faces that lie wholly in its clear parts."""
+"""Find the faces that lie wholly in the transparent parts of a texture.
+
+Curation and the model commands both leave those faces out, so that they frame an asset alike.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from glowkit.core.arrays import Flags, Floats
 
-# A surface at least this opaque is in the maps; one that is never so opaque is invisible.
+# A surface at least this opaque is in the maps. One that is never so opaque is invisible.
 LEAST_VISIBLE_ALPHA = 0.05
 CLEAR_ALPHA = 0.01
-ALPHA_CELLS = 256
+_MOST_CELLS = 256
 
 
-def highest_in_cells(alpha: NDArray) -> NDArray:
-    """Of (height, width) texels, top row first."""
-    for axis in (1, 0):
-        size = alpha.shape[axis]
-        cells = min(size, ALPHA_CELLS)
-        alpha = np.maximum.reduceat(alpha, np.arange(cells) * size // cells, axis)
-    return alpha
+@dataclass(frozen=True)
+class AlphaGrid:
+    """The highest alpha in each cell of a coarse grid over a texture, top row first."""
 
+    cells: Annotated[Floats, "rows columns"]
+    size: tuple[int, int]  # the texture's width and height
 
-def sees_only_clear_cells(corner_uvs: Floats, alpha_cells: Floats, size: tuple[int, int]) -> Flags:
-    """Counts the opaque cells in each face's bounding rectangle with a summed-area table.
+    @classmethod
+    def of(cls, alpha: Annotated[NDArray, "height width"], opaque: float = 1) -> Self:
+        height, width = alpha.shape
+        for axis, size in ((1, width), (0, height)):
+            count = min(size, _MOST_CELLS)
+            alpha = np.maximum.reduceat(alpha, np.arange(count) * size // count, axis)
+        return cls(alpha / opaque, (width, height))
 
-    `size` is the texture's width and height.
-    """
-    cells = np.array(alpha_cells.shape[::-1])
-    # Filtering reaches half a texel, and a cell's edge can be out by a whole one.
-    margin = (0.5 + (cells < size)) / size
-    first = np.floor((corner_uvs.min(axis=1) - margin) * cells)
-    span = np.minimum(np.ceil((corner_uvs.max(axis=1) + margin) * cells) - first, cells)
-    left, top = (first % cells).astype(int).T
-    right, bottom = (first % cells + span).astype(int).T
-    # Doubled both ways, for rectangles that wrap around.
-    opaque = np.tile(alpha_cells > CLEAR_ALPHA, (2, 2))
-    table = np.pad(opaque.cumsum(axis=0).cumsum(axis=1), (1, 0))
-    return table[bottom, right] - table[top, right] - table[bottom, left] + table[top, left] == 0
+    def clear_faces(self, corner_uv: Annotated[Floats, "faces 3 2"], repeats: bool) -> Flags:
+        """Counts the opaque cells in each face's bounding rectangle, with a summed-area table."""
+        uv, counts = np.nan_to_num(corner_uv, posinf=0, neginf=0), np.array(self.cells.shape[::-1])
+        # Filtering reaches half a texel, and a cell's edge can be out by a whole one.
+        margin = (0.5 + (counts < self.size)) / self.size
+        first = np.floor((uv.min(axis=1) - margin) * counts)
+        span = np.minimum(np.ceil((uv.max(axis=1) + margin) * counts) - first, counts)
+        left, top = (first % counts).astype(int).T
+        right, bottom = (first % counts + span).astype(int).T
+        # The grid is doubled both ways, for rectangles that wrap around.
+        opaque = np.tile(self.cells > CLEAR_ALPHA, (2, 2))
+        table = np.pad(opaque.cumsum(axis=0).cumsum(axis=1), (1, 0))
+        seen = table[bottom, right] - table[top, right] - table[bottom, left] + table[top, left]
+        return (seen == 0) & (repeats | ((uv >= 0) & (uv <= 1)).all(axis=(1, 2)))

@@ -1,174 +1,102 @@
-"""An OBJ's geometry, as glTF primitives.
+"""Read an OBJ's geometry as glTF primitives.
 
 trimesh's reader is not used: it misplaces faces with relative indices, and fills concave polygons.
 """
 
 import codecs
-import os
 import re
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from glowkit.assets.asset_file import AssetFile, Staging
-from glowkit.assets.gltf.document import Json
+from glowkit.assets.gltf.document import SOURCE_VERTEX, Json, Objects
+from glowkit.core.arrays import Flags, Floats, Integers
 from glowkit.core.errors import AssetError
+from glowkit.core.limits import MeshLimits
 from glowkit.geometry.mesh import distinct_rows, triangulate
-from glowkit.geometry.normalisation import OUT_OF_REACH
 from glowkit.imaging.colour import srgb_to_linear
 
 NO_BREAK_SPACE = "\xa0".encode()
-# Only outside `usemtl` lines, since 3ds Max calls its materials "Material #25".
-_COMMENT = re.compile(rb"(usemtl\b.*)|#.*")
+_COMMENT = re.compile(rb"#.*")
 _COMMENT_AFTER_NAME = re.compile(rb" #(?!\d).*")
 _WINDOWS_NAN = re.compile(rb"1\.#(?:IND|INF|QNAN)\d*")
-# In the order of a corner's indices.
-_WIDTHS = {b"v": 3, b"vt": 2, b"vn": 3}
-
-
-@dataclass
-class _Polygons:
-    corners: list[bytes] = field(default_factory=list)
-    sizes: list[int] = field(default_factory=list)
-    # How many of each kind of row came before each polygon: negative indices count back from there.
-    row_counts: list[tuple[int, ...]] = field(default_factory=list)
-
-
-def obj_objects(text: bytes) -> dict[str, dict[str, Json]]:
-    """For each object or group, the primitive of each of its materials, by name."""
-    rows: dict[bytes, list[list[bytes]]] = {keyword: [] for keyword in _WIDTHS}
-    groups: dict[tuple[str, str], _Polygons] = defaultdict(_Polygons)
-    colours: list[list[bytes]] = []
-    name = material = ""
-    # Comments go before lines are joined, since one may end in a Windows path.
-    text = _COMMENT.sub(rb"\1", _WINDOWS_NAN.sub(b"nan", text.replace(NO_BREAK_SPACE, b" ")))
-    for line in text.replace(b"\\\n", b" ").splitlines():
-        keyword, *words = line.split() or [b""]
-        if keyword in rows:
-            # A UV may have one number, and a vertex may have a colour after its three.
-            rows[keyword].append([*words, b"0"][: _WIDTHS[keyword]])
-            if keyword == b"v" and len(words) >= 6:
-                colours.append(words[3:6])
-        elif keyword == b"f" and len(words) >= 3:
-            polygons = groups[name, material]
-            polygons.corners += words
-            polygons.sizes.append(len(words))
-            polygons.row_counts.append(tuple(map(len, rows.values())))
-        elif keyword in (b"o", b"g"):
-            name = b" ".join(words).decode(errors="replace")
-        elif keyword == b"usemtl":
-            material = material_name(b" ".join(words))
-
-    objects: dict[str, dict[str, Json]] = defaultdict(dict)
-    try:
-        tables = [np.array(rows[key], float).reshape(-1, width) for key, width in _WIDTHS.items()]
-        tints = _linear_colours(colours) if len(colours) == len(tables[0]) else None
-        for (name, material), polygons in groups.items():
-            objects[name][material] = _primitive(polygons, tables, tints)
-    except (ValueError, OverflowError) as error:
-        raise AssetError("unreadable", f"it has a damaged number or line: {error}") from error
-    return objects
-
-
-def material_name(text: bytes) -> str:
-    """From what follows `usemtl` or `newmtl`. Names that are not UTF-8 stay distinct."""
-    name = b" ".join(text.replace(NO_BREAK_SPACE, b" ").split())
-    return _COMMENT_AFTER_NAME.sub(b"", name).decode(errors="backslashreplace")
-
-
-def _linear_colours(rows: list[list[bytes]]) -> NDArray:
-    """Some programs write them from 0 to 255."""
-    colours = np.array(rows, float).reshape(-1, 3)
-    return srgb_to_linear(colours / 255 if colours.max(initial=0) > 1.5 else colours)
-
-
-def _primitive(polygons: _Polygons, tables: list[NDArray], colours: NDArray | None) -> Json:
-    fields = (each or 0 for corner in polygons.corners for each in (corner + b"//").split(b"/")[:3])
-    indices = np.fromiter(map(int, fields), np.int64).reshape(-1, 3)
-    row_counts = np.repeat(polygons.row_counts, polygons.sizes, axis=0)
-    indices = np.where(indices < 0, indices + row_counts, indices - 1)
-    known = ((indices >= 0) & (indices < [len(table) for table in tables])).all(axis=0)
-    if not known[0]:
-        raise AssetError("unreadable", "a face names a vertex that does not exist")
-
-    first, vertices = distinct_rows(*indices.T[known])
-    names = ("POSITION", "TEXCOORD_0", "NORMAL")
-    attributes = {names[kind]: tables[kind][indices[first, kind]] for kind in np.flatnonzero(known)}
-    if known[1]:
-        attributes["TEXCOORD_0"] = attributes["TEXCOORD_0"] * (1, -1) + (0, 1)
-    if colours is not None:
-        attributes["COLOR_0"] = colours[indices[first, 0]]
-    corners = triangulate(tables[0][indices[:, 0]], np.array(polygons.sizes))
-    return {"attributes": attributes, "indices": vertices[corners].ravel()}
-
-
-_LIBRARY = re.compile(rb"^[ \t]*mtllib[ \t]+(.*?)[ \t]*$", re.MULTILINE)
-_NON_FINITE_VERTEX = re.compile(rb"\nv[ \t][^\n#nNiI]*(?i:nan|#?in[fd]|#qnan).*")
-TEXTURE_STATEMENT = re.compile(
-    rb"^[ \t]*(?P<slot>map_\w+|bump|norm|disp|refl)"
-    # Options such as "-bm 0.5", "-s 1 1 1" and "-clamp on" come before the path.
-    rb"(?P<options>(?:[ \t]+-\w+(?:[ \t]+(?:[-+.\d][-+.\de]*|on|off|sphere|[rgbmlz])(?=[ \t]))+)*)"
-    rb"[ \t]+(?P<path>.*?)[ \t]*$",
-    re.MULTILINE | re.IGNORECASE,
-)
-_CHANNEL = re.compile(rb"-imfchan[ \t]+([rgbm])")
-# Blender knows each slot by one spelling.
-_SLOTS = {b"norm": b"bump"} | {
-    slot.lower(): slot for slot in b"map_Kd map_Ks map_Ke map_Ns map_Pr map_Pm map_Ps".split()
-}
-
-
-def stage_obj(staging: Staging) -> tuple[Path, dict[Path, int]]:
-    """Returns the file to import, and the RGBA channel of each texture that is to give only one."""
-    geometry = read_obj(staging.asset.path)
-    libraries = find_libraries(staging.asset, geometry)
-    staging.side_files += libraries or [None]
-    channels = {}
-    materials = []
-    for library in libraries:
-
-        def relink(statement: re.Match[bytes], library: Path = library) -> bytes:
-            link = staging.link(os.fsdecode(statement["path"]).strip('"'), beside=library)
-            if (channel := chosen_channel(statement)) is not None:
-                channels[link] = channel
-            slot = statement["slot"].lower()
-            path = os.fsencode(link.relative_to(staging.folder))
-            return _SLOTS.get(slot, slot) + statement["options"] + b" " + path
-
-        materials.append(TEXTURE_STATEMENT.sub(relink, read_text(library)))
-    (staging.folder / "asset.mtl").write_bytes(b"\n".join(materials))
-    geometry = _NON_FINITE_VERTEX.sub(b"\nv" + b" %g" % OUT_OF_REACH * 3, b"\n" + geometry)
-    staged = staging.folder / "asset.obj"
-    staged.write_bytes(b"mtllib asset.mtl" + _LIBRARY.sub(b"", geometry))
-    return staged, channels
-
-
-def chosen_channel(statement: re.Match[bytes]) -> int | None:
-    """Of RGBA, if a texture statement asks for only one."""
-    channel = _CHANNEL.search(statement["options"])
-    return b"rgbm".index(channel[1]) if channel else None
-
-
-def read_obj(path: Path) -> bytes:
-    """With plain line ends, and checked for a cut."""
-    geometry = read_text(path)
-    _check_ending(geometry)
-    return geometry
+# The tables that a face's corner indexes, in the order of its indices.
+_WIDTHS = {"v": 3, "vt": 2, "vn": 3}
+# These statements apply to every face that follows them.
+_STATES = ("o", "g", "usemtl", "s")
+# Text is parsed in blocks, because split words take several times its memory.
+_BLOCK_BYTES = 2**22
 
 
 def read_text(path: Path) -> bytes:
+    """The text of an OBJ or MTL file, with Unix line ends and no byte order mark."""
     text = path.read_bytes().removeprefix(codecs.BOM_UTF8)
     if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         text = text.decode("utf-16", "replace").encode()
     return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
-def _check_ending(geometry: bytes) -> None:
+def material_name(text: bytes) -> str:
+    """The name in what follows `usemtl` or `newmtl`. Names that are not UTF-8 stay distinct."""
+    name = b" ".join(text.replace(NO_BREAK_SPACE, b" ").split())
+    return _COMMENT_AFTER_NAME.sub(b"", name).decode(errors="backslashreplace")
+
+
+def obj_objects(path: Path, limits: MeshLimits, for_rendering: bool) -> Objects:
+    """Each object or group, with a primitive for each of its materials.
+
+    With `for_rendering`, groups stay in their object, a face that repeats another is left out,
+    and a flat polygon's triangles share its normal.
+    """
+    try:
+        statements = _Statements(_uncommented(read_text(path), limits))
+    except pa.ArrowInvalid as error:
+        detail = str(error).encode(errors="replace").decode()[:100]
+        raise AssetError("unreadable", f"it has a damaged number: {detail}") from error
+    if len(statements.tables[0]) == 1:
+        raise AssetError("unreadable", "it has no triangles: it is empty, or is not OBJ")
+    faces = _Faces(statements)
+    if not len(faces.sizes):
+        return {}
+    object_names, objects = statements.in_force("o", *([] if for_rendering else ["g"]))
+    material_names, materials = statements.in_force("usemtl")
+    kept = np.flatnonzero(faces.are_first_copies() if for_rendering else faces.sizes)
+    first, groups = distinct_rows(objects[kept], materials[kept])
+    members = np.split(kept[np.argsort(groups, kind="stable")], np.bincount(groups).cumsum()[:-1])
+
+    found: Objects = defaultdict(dict)
+    for group in np.argsort(first):
+        own = members[group]
+        primitive = faces.primitive(own, for_rendering)
+        found[object_names[objects[own[0]]]][material_names[materials[own[0]]]] = primitive
+    return found
+
+
+def _uncommented(text: bytes, limits: MeshLimits) -> bytes:
+    """The text without comments or continued lines. Raises if it is cut off or too large."""
+    _check_ending(text)
+    limits.enforce("triangles", text.count(b"\nf "))
+    text = text.replace(NO_BREAK_SPACE, b" ")
+    if b".#" in text:
+        text = _WINDOWS_NAN.sub(b"nan", text)
+
+    def kept(comment: re.Match[bytes]) -> bytes:
+        # 3ds Max calls its materials "Material #25".
+        line_start = text.rfind(b"\n", 0, comment.start()) + 1
+        return comment[0] if b"usemtl" in text[line_start : comment.start()] else b""
+
+    # Comments go before lines are joined, since a comment may end in a Windows path.
+    return _COMMENT.sub(kept, text).replace(b"\\\n", b" ")
+
+
+def _check_ending(text: bytes) -> None:
     """An OBJ does not state its length, so an unfinished last line is the only sign of a cut."""
-    keyword, *corners = geometry[geometry.rfind(b"\n") + 1 :].split() or [b""]
+    keyword, *corners = text[text.rfind(b"\n") + 1 :].split() or [b""]
     if keyword == b"f":
         shapes = {(corner.count(b"/"), corner.endswith(b"/")) for corner in corners}
         is_cut = len(corners) < 3 or len(shapes) > 1
@@ -179,17 +107,175 @@ def _check_ending(geometry: bytes) -> None:
         raise AssetError("unreadable", "the OBJ is cut off in the middle of a mesh")
 
 
-def library_names(geometry: bytes) -> list[str]:
-    return [os.fsdecode(line) for line in _LIBRARY.findall(geometry)]
+class _Statements:
+    """An OBJ's lines, parsed to arrays.
+
+    `tables` holds the positions, UVs and normals. Each ends with a row of NaN, which stands for
+    any row that a face names and the file lacks. `corners` is (corners, 3) indices into them.
+    """
+
+    def __init__(self, text: bytes) -> None:
+        parts: dict[str, list[NDArray]] = defaultdict(list)
+        self._states: list[tuple[int, str, str]] = []
+        for first_line, lines in _split_lines(text):
+            for name, values in self._parse(first_line, lines):
+                parts[name].append(values)
+        parsed = {name: np.concatenate(parts.pop(name)) for name in list(parts)}
+
+        self._face_lines, self.sizes = parsed["f lines"], parsed["sizes"]
+        self.tables = [np.vstack([parsed[key], [np.nan] * it]) for key, it in _WIDTHS.items()]
+        self.corners = parsed["f"]
+        for key, indices in zip(_WIDTHS, self.corners.T, strict=True):
+            count = len(parsed[key])
+            # A negative index counts back from the face's own line.
+            before = np.searchsorted(parsed[f"{key} lines"], self._face_lines).repeat(self.sizes)
+            indices += np.where(indices < 0, before, -1)
+            indices[(indices < 0) | (indices >= count)] = count
+
+        self.colours = None
+        if len(colours := parsed["colours"]) == len(parsed["v"]):
+            # Some programs write colours from 0 to 255.
+            colours = colours / 255 if colours.max(initial=0) > 1.5 else colours
+            self.colours = srgb_to_linear(np.vstack([colours, [1, 1, 1]]))
+
+    def in_force(self, *keywords: str) -> tuple[list[str], Integers]:
+        """The distinct values of these statements, and the index of the one that each face has."""
+        numbers = {"": 0}
+        states = [(line, value) for line, keyword, value in self._states if keyword in keywords]
+        indices = np.array([0, *(numbers.setdefault(value, len(numbers)) for _, value in states)])
+        lines = np.array([line for line, _ in states], int)
+        return list(numbers), indices[np.searchsorted(lines, self._face_lines)]
+
+    def _parse(self, first_line: int, lines: pa.ListArray) -> Iterator[tuple[str, NDArray]]:
+        keywords, lengths = pc.list_element(lines, 0), lines.value_lengths().to_numpy()
+
+        def rows_of(*names: str, least_words: int = 0) -> Integers:
+            is_named = pc.is_in(keywords, pa.array(names)).to_numpy(zero_copy_only=False)
+            return np.flatnonzero(is_named & (lengths > least_words))
+
+        for key, width in _WIDTHS.items():
+            yield f"{key} lines", first_line + (rows := rows_of(key))
+            yield key, _numbers(lines.take(rows), range(1, 1 + width), pa.float64())
+        coloured = lines.take(rows_of("v", least_words=6))
+        yield "colours", _numbers(coloured, range(4, 7), pa.float64())
+
+        yield "f lines", first_line + (rows := rows_of("f", least_words=3))
+        yield "sizes", lengths[rows].astype(int) - 1
+        corners = pc.split_pattern(pc.list_slice(lines.take(rows), 1).flatten(), "/")
+        yield "f", _numbers(corners, range(3), pa.int32())
+
+        rows = rows_of(*_STATES)
+        states = lines.take(rows).cast(pa.list_(pa.binary())).to_pylist()
+        for row, (keyword, *words) in zip(rows, states, strict=True):
+            value = material_name(b" ".join(words))
+            self._states.append((first_line + row, keyword.decode(), value))
 
 
-def find_libraries(asset: AssetFile, geometry: bytes) -> list[Path]:
-    found: list[Path | None] = []
-    for line in library_names(geometry):
-        # By the format a space separates libraries, but it is far more often part of one name.
-        whole = asset.find(line.strip('"'))
-        found += [whole] if whole else map(asset.find, line.split())
-    if not any(found):
-        # Renaming the pair leaves the old name inside the OBJ.
-        found = [asset.find(asset.path.with_suffix(".mtl").name)]
-    return list(dict.fromkeys(filter(None, found)))
+def _split_lines(text: bytes) -> Iterator[tuple[int, pa.ListArray]]:
+    """The number of each block's first line, and the words of its lines."""
+    start = first_line = 0
+    while start <= len(text):
+        end = text.find(b"\n", start + _BLOCK_BYTES) % (len(text) + 1)
+        # A view does not check that the bytes are UTF-8, and these functions do not need it.
+        lines = pc.split_pattern(pa.array([text[start:end]]).view(pa.string()), "\n").flatten()
+        yield first_line, pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
+        start, first_line = end + 1, first_line + len(lines)
+
+
+def _numbers(rows: pa.ListArray, columns: range, kind: pa.DataType) -> NDArray:
+    """(rows, columns) numbers from lists of words. An absent or empty word is 0."""
+    starts, lengths = rows.offsets.to_numpy()[:-1], rows.value_lengths().to_numpy()
+    places = pa.array(
+        (starts[:, None] + columns).ravel(), mask=(lengths[:, None] <= columns).ravel()
+    )
+    words = rows.values.take(places)
+    numbers = pc.if_else(pc.equal(words, ""), None, words).cast(kind).fill_null(0)
+    return numbers.to_numpy().reshape(-1, len(columns))
+
+
+class _Faces:
+    """An OBJ's polygons, with the position, UV and normal of each corner."""
+
+    def __init__(self, statements: _Statements) -> None:
+        self.sizes, self._colours = statements.sizes, statements.colours
+        self._starts = self.sizes.cumsum() - self.sizes
+        self._positions, uv, self._normals = statements.tables
+        self._vertex, self._uv_row, self._normal_row = statements.corners.T
+        self._uv = np.nan_to_num(uv, posinf=0, neginf=0) * (1, -1) + (0, 1)
+        if not len(self.sizes):
+            return
+        is_absent = self._vertex == len(self._positions) - 1
+        if np.logical_or.reduceat(is_absent, self._starts).all():
+            raise AssetError("unreadable", "a face names a vertex that does not exist")
+
+        lacks_normal = ~(np.abs(self._normals).sum(axis=1) > 0)[self._normal_row]
+        names, groups = statements.in_force("s")
+        is_smooth = ~np.isin(names, ["", "0", "off", "null"])[groups].repeat(self.sizes)
+        self._is_flat = lacks_normal & ~is_smooth
+        self._objects = statements.in_force("o")[1]
+        if lacks_normal.any():
+            self._add_normals(lacks_normal & is_smooth)
+
+    def are_first_copies(self) -> Flags:
+        """False for a face with the same vertices as an earlier one of its object, in any order."""
+        keys = np.random.default_rng(0).integers(2**63, size=len(self._positions))
+        sums = np.add.reduceat(keys[self._vertex], self._starts)
+        is_first = np.zeros(len(sums), bool)
+        is_first[distinct_rows(sums + self._objects)[0]] = True
+        return is_first
+
+    def primitive(self, faces: Integers, for_rendering: bool) -> Json:
+        sizes = self.sizes[faces]
+        corners = (self._starts[faces] - sizes.cumsum() + sizes).repeat(sizes)
+        corners += np.arange(len(corners))
+        has_polygons = (sizes > 3).any()
+        vertex, uv_row = self._vertex[corners], self._uv_row[corners]
+        columns = {"POSITION": (self._positions, vertex)}
+        if (uv_row < len(self._uv) - 1).any():
+            columns["TEXCOORD_0"] = self._uv, uv_row
+        # In glTF, triangles without normals are shaded flat.
+        if not self._is_flat[corners].all() or (for_rendering and has_polygons):
+            columns["NORMAL"] = self._normals, self._normal_row[corners]
+
+        first, indices = distinct_rows(*(rows for _, rows in columns.values()))
+        attributes = {name: table[rows[first]] for name, (table, rows) in columns.items()}
+        if self._colours is not None:
+            attributes["COLOR_0"] = self._colours[vertex[first]]
+        if for_rendering:
+            attributes[SOURCE_VERTEX] = vertex[first, None]
+        if has_polygons:
+            indices = indices[triangulate(self._positions[vertex], sizes)].ravel()
+        return {"attributes": attributes, "indices": indices}
+
+    def _add_normals(self, is_smooth: Flags) -> None:
+        """Gives a flat corner its polygon's normal, and a smooth one its vertex's.
+
+        A vertex's normal is the mean over the smooth faces of its object, weighted by angle.
+        """
+        ends = self._starts + self.sizes - 1
+        points = self._positions[self._vertex]
+        points -= points[self._starts].repeat(self.sizes, axis=0)
+        # Each polygon starts at the origin, so the next polygon's first corner closes it.
+        following = np.roll(points, -1, axis=0)
+        flat = _unit(np.add.reduceat(np.cross(points, following), self._starts))
+        polygons = np.arange(len(flat)).repeat(self.sizes)
+        self._normal_row[self._is_flat] = len(self._normals) + polygons[self._is_flat]
+        self._normals = np.vstack([self._normals, flat])
+        if not is_smooth.any():
+            return
+
+        leaving = _unit(following - points)
+        arriving = np.roll(leaving, 1, axis=0)
+        arriving[self._starts] = leaving[ends]
+        angles = np.arccos(-np.einsum("ca,ca->c", arriving, leaving).clip(-1, 1))[is_smooth]
+        polygons = polygons[is_smooth]
+        vertices = distinct_rows(self._objects[polygons], self._vertex[is_smooth])[1]
+        sums = [np.bincount(vertices, angles * axis[polygons]) for axis in flat.T]
+        self._normal_row[is_smooth] = len(self._normals) + vertices
+        self._normals = np.vstack([self._normals, _unit(np.column_stack(sums))])
+
+
+def _unit(vectors: Floats) -> Floats:
+    """Zero for a vector that is zero or not finite."""
+    lengths = np.sqrt(np.einsum("va,va->v", vectors, vectors))[:, None]
+    return np.nan_to_num(vectors / lengths, copy=False, posinf=0, neginf=0)

@@ -1,4 +1,4 @@
-"""A PLY's geometry, as a glTF primitive.
+"""Read a PLY's geometry as a glTF primitive.
 
 trimesh's reader is not used: it refuses binary files that mix triangles and quads, as Blender's
 do, and fills concave polygons.
@@ -8,12 +8,15 @@ import re
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from glowkit.assets.gltf.document import Json, compacted
+from glowkit.assets.gltf.document import Json, Objects, compacted
 from glowkit.core.errors import AssetError
+from glowkit.core.limits import MeshLimits
 from glowkit.geometry.mesh import distinct_rows, triangulate
 from glowkit.imaging.colour import srgb_to_linear
 
@@ -34,9 +37,24 @@ _TYPE_NAMES = {
 _TYPES = {name: code for code, names in _TYPE_NAMES.items() for name in names.split()}
 _UV_NAMES = [("s", "t"), ("u", "v"), ("texture_u", "texture_v")]
 _COLOUR_NAMES = [("red", "green", "blue"), ("diffuse_red", "diffuse_green", "diffuse_blue")]
+_TEXTURE_COMMENT = b"comment texturefile"
 
 # Each property's values, with a list's lengths under `_lengths(name)`.
 Columns = dict[str, NDArray]
+
+
+def ply_objects(path: Path, limits: MeshLimits) -> Objects:
+    """One object, or none if the file holds only points."""
+    ply = _Ply(path.read_bytes())
+    limits.enforce("triangles", ply.face_count)
+    return {path.stem: {"": ply.primitive()}} if ply.face_count > 0 else {}
+
+
+def ply_texture_names(path: Path) -> list[bytes]:
+    with path.open("rb") as file:
+        header = takewhile(lambda line: not line.startswith(b"end_header"), file)
+        named = [line for line in header if line.lower().startswith(_TEXTURE_COMMENT)]
+    return [line[len(_TEXTURE_COMMENT) :].strip() for line in named]
 
 
 @dataclass
@@ -46,7 +64,7 @@ class _Element:
     types: dict[str, tuple[str | None, str]] = field(default_factory=dict)
 
 
-class Ply:
+class _Ply:
     """The header is read at once, so that a file can be refused by its `face_count`."""
 
     def __init__(self, content: bytes) -> None:
@@ -123,7 +141,7 @@ def _first_of(table: Columns, choices: Sequence[tuple[str, ...]]) -> NDArray | N
 
 
 def _even_rows(body: memoryview, offset: int, element: _Element) -> tuple[Columns, int] | None:
-    """All at once, if every list is as long as it is in the first row."""
+    """Reads all rows at once. None unless every list is as long as it is in the first row."""
     first = _rows(body, offset, _Element(min(element.count, 1), element.types))[0]
     layout: list[tuple] = []
     for name, (length_type, value_type) in element.types.items():

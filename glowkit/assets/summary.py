@@ -1,4 +1,8 @@
-"""What an asset is made of. A glTF header and a loaded Blender scene both give one."""
+"""What an asset is made of, and who made it.
+
+A glTF's JSON gives both, so most assets are judged without Blender. A loaded Blender scene gives a
+summary too.
+"""
 
 from typing import Annotated
 
@@ -17,7 +21,7 @@ from glowkit.assets.gltf.document import (
 # JSON escapes and file names can hold lone surrogates, which no UTF-8 file can store.
 Text = Annotated[str, BeforeValidator(lambda text: text.encode(errors="backslashreplace"))]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
-# Of the images' mean level. Saving as JPEG, or resizing, moves a thumbnail by about 0.01.
+# A share of the two images' mean level. JPEG or resizing moves a thumbnail by about 0.01.
 SAME_IMAGE_DIFFERENCE = 0.05
 # The measurement caches of released datasets store a summary as "outline".
 STORED_SUMMARY = AliasChoices("summary", "outline")
@@ -45,7 +49,7 @@ class AssetSummary(BaseModel, frozen=True):
 
 
 class Credit(BaseModel, frozen=True):
-    """Attribution, as the file words it."""
+    """The attribution, in the file's own words."""
 
     title: Text | None = None
     author: Text | None = None
@@ -78,7 +82,7 @@ def summarise_gltf(document: GltfDocument) -> AssetSummary:
     return AssetSummary(
         vertex_count=vertex_count,
         triangle_count=triangle_count,
-        materials=tuple(_outline_material(document, index) for index in sorted(used_materials)),
+        materials=tuple(_summarise_material(document, index) for index in sorted(used_materials)),
     )
 
 
@@ -87,7 +91,7 @@ def material_name(document: GltfDocument, index: int) -> str:
 
 
 def credit_gltf(document: GltfDocument) -> Credit:
-    """From `asset.extras` (Sketchfab's habit), an XMP packet, or `asset.copyright`."""
+    """From `asset.extras`, where Sketchfab puts it, an XMP packet or `asset.copyright`."""
     asset = document.json["asset"]
     extras = asset["extras"] if isinstance(asset.get("extras"), dict) else {}
     packet = extension(asset, "KHR_xmp_json_ld").get("packet")
@@ -110,7 +114,7 @@ def _text(value: object) -> str | None:
     return None if value in (None, "") else str(value)
 
 
-def _outline_material(document: GltfDocument, index: int) -> MaterialSummary:
+def _summarise_material(document: GltfDocument, index: int) -> MaterialSummary:
     material = document.items("materials")[index]
     name = material_name(document, index)
     if is_unlit(material):

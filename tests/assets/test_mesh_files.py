@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 from support.gltf_builder import LANTERN, Gltf, lantern, quad
+from support.listed_assets import CASES
 from support.texturing_tools import prepared, saved
 
 from glowkit.assets.load import load_scene
@@ -153,9 +154,9 @@ def test_z_up_turns_the_views_and_not_the_mesh(tmp_path):
         "obj-windows.obj",
     ],
 )
-def test_variants_are_framed_as_the_baseline_is(shared, case):
+def test_variants_are_framed_as_the_baseline_is(case):
     def framed(name):
-        path = shared / "cases" / name.partition(".")[0] / name
+        path = CASES / name.partition(".")[0] / name
         return prepared(path, texture_size=64).atlas.surface.triangles
 
     assert_same_triangles(framed(case), framed("baseline.glb"), 1e-4)

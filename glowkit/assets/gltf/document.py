@@ -1,4 +1,9 @@
-"""The JSON of a GLB or glTF file, read without touching its geometry or textures."""
+"""A glTF's JSON, and the helpers that walk and edit it.
+
+A `GltfDocument` is the JSON as it is stored, read without touching geometry or textures. A tree is
+that JSON made editable. It has arrays in place of accessor indices, and each image's encoded bytes
+under `data`. It has no buffers, and nothing in it is compressed.
+"""
 
 import json
 import struct
@@ -16,13 +21,20 @@ from glowkit.assets.asset_file import AssetFile
 from glowkit.core.errors import AssetError
 
 Json = dict[str, Any]
-
+# The primitives of an OBJ, PLY or STL file, by object name and then by material name.
+Objects = dict[str, dict[str, Json]]
 GLB_MAGIC = b"glTF"
 GLB_HEADER = struct.Struct("<4sII")  # magic, version, file length
 CHUNK_HEADER = struct.Struct("<I4s")  # length, type
 TRIANGLES, TRIANGLE_STRIP, TRIANGLE_FAN = 4, 5, 6
 COMPONENT_TYPES = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
+REPEAT, MIRRORED_REPEAT, CLAMP_TO_EDGE = 10497, 33648, 33071
+# glTF's own defaults, 1 and 1, would make everything rough metal.
+PLAIN_SURFACE = {"metallicFactor": 0.0, "roughnessFactor": 0.5}
+# An attribute that numbers an OBJ's vertices. glTF must copy a vertex that two materials share,
+# and this lets curation count it once.
+SOURCE_VERTEX = "_GLOWKIT_VERTEX"
 
 
 @contextmanager
@@ -55,7 +67,7 @@ class GltfDocument:
 
     @classmethod
     def from_stream(cls, file: BinaryIO, file_size: int) -> "GltfDocument":
-        """Goes by content, since GLBs get saved as .gltf and the reverse."""
+        """The content decides the format, since GLBs get saved as .gltf and the reverse."""
         start = file.read(GLB_HEADER.size)
         if not start:
             raise AssetError("unreadable", "the file is empty")
@@ -118,18 +130,8 @@ def glb_json_end(start: bytes) -> int | None:
     return headers + CHUNK_HEADER.unpack_from(start, GLB_HEADER.size)[0]
 
 
-def _read_json_chunk(file: BinaryIO, start: bytes, file_size: int) -> bytes:
-    if file_size < GLB_HEADER.size + CHUNK_HEADER.size:
-        raise AssetError("unreadable", f"the GLB is cut off after {file_size} bytes")
-    _, version, length = GLB_HEADER.unpack(start)
-    if version != 2:
-        raise AssetError("unsupported_format", f"GLB version {version}; only version 2 is read")
-    chunk_length, chunk_type = CHUNK_HEADER.unpack(file.read(CHUNK_HEADER.size))
-    if max(length, chunk_length) > file_size:
-        raise AssetError("unreadable", f"the GLB is cut off: {file_size} of {length} bytes")
-    if chunk_type != b"JSON":
-        raise AssetError("unreadable", "the GLB does not start with a JSON chunk")
-    return file.read(chunk_length)
+def primitives_of(tree: Json) -> list[Json]:
+    return [primitive for mesh in tree.get("meshes") or [] for primitive in mesh["primitives"]]
 
 
 def objects_in(value: Any) -> Iterator[Json]:
@@ -144,14 +146,14 @@ def objects_in(value: Any) -> Iterator[Json]:
 
 
 def copied(value: Any) -> Any:
-    """Shares the arrays and images. Unlike `deepcopy`, it separates an object used twice."""
+    """A copy that shares arrays and images. Unlike `deepcopy`, it splits an object used twice."""
     if isinstance(value, dict):
         return {key: copied(item) for key, item in value.items()}
     return [copied(item) for item in value] if isinstance(value, list) else value
 
 
 def with_vertices(primitive: Json, vertices: NDArray, indices: NDArray) -> Json:
-    """A copy made of these of its vertices, each with its skin weights and morph offsets."""
+    """A copy of the primitive with only these vertices, and their weights and morph offsets."""
 
     def chosen(attributes: Json) -> Json:
         return {name: values[vertices] for name, values in attributes.items()}
@@ -164,19 +166,16 @@ def with_vertices(primitive: Json, vertices: NDArray, indices: NDArray) -> Json:
 
 
 def compacted(primitive: Json) -> Json:
-    """With only the vertices that it draws."""
+    """A copy of the primitive with only the vertices that it draws."""
     indices = primitive["indices"]
-    if len(indices) and not 0 <= indices.min() <= indices.max() < _vertex_count(primitive):
+    count = min(map(len, primitive["attributes"].values()))
+    if len(indices) and not 0 <= indices.min() <= indices.max() < count:
         raise AssetError("unreadable", "a face names a vertex that does not exist")
     return with_vertices(primitive, *np.unique(indices, return_inverse=True))
 
 
-def _vertex_count(primitive: Json) -> int:
-    return min(map(len, primitive["attributes"].values()))
-
-
 def texture_slots(materials: list[Json]) -> list[tuple[Json, str]]:
-    """Each object that names a texture, with the key that does."""
+    """Each JSON object that names a texture, with the key under which it does."""
     return [
         (item, key) for item in objects_in(materials) for key in item if key.endswith("Texture")
     ]
@@ -184,3 +183,17 @@ def texture_slots(materials: list[Json]) -> list[tuple[Json, str]]:
 
 def is_unlit(material: Json) -> bool:
     return "KHR_materials_unlit" in (material.get("extensions") or {})
+
+
+def _read_json_chunk(file: BinaryIO, start: bytes, file_size: int) -> bytes:
+    if file_size < GLB_HEADER.size + CHUNK_HEADER.size:
+        raise AssetError("unreadable", f"the GLB is cut off after {file_size} bytes")
+    _, version, length = GLB_HEADER.unpack(start)
+    if version != 2:
+        raise AssetError("unsupported_format", f"GLB version {version}; only version 2 is read")
+    chunk_length, chunk_type = CHUNK_HEADER.unpack(file.read(CHUNK_HEADER.size))
+    if max(length, chunk_length) > file_size:
+        raise AssetError("unreadable", f"the GLB is cut off: {file_size} of {length} bytes")
+    if chunk_type != b"JSON":
+        raise AssetError("unreadable", "the GLB does not start with a JSON chunk")
+    return file.read(chunk_length)

@@ -1,4 +1,4 @@
-"""Decode a glTF buffer view compressed with meshoptimizer, which Blender 4.5 cannot."""
+"""Read a glTF's buffers and accessors into a tree, however they are stored or compressed."""
 
 import base64
 
@@ -26,26 +26,7 @@ from glowkit.assets.gltf.document import (
 from glowkit.core.errors import AssetError
 
 MESHOPT_EXTENSIONS = ("EXT_meshopt_compression", "KHR_meshopt_compression")
-_FILTERS = ("NONE", "OCTAHEDRAL", "QUATERNION", "EXPONENTIAL", "COLOR")
-
-
-def decode_meshopt_view(compression: Json, buffer: bytes) -> bytes:
-    """`compression` is the view's extension object, and `buffer` the buffer that it names."""
-    count, stride = compression["count"], compression["byteStride"]
-    start = compression.get("byteOffset", 0)
-    encoded = buffer[start : start + compression["byteLength"]]
-    filter_name = compression.get("filter", "NONE")
-    if filter_name not in _FILTERS:
-        raise AssetError("unsupported_format", f"meshopt filter {filter_name} is not supported")
-    try:
-        decoded = meshopt.decode_gltf_buffer(
-            encoded, count, stride, compression["mode"], filter_name
-        )
-    except (RuntimeError, ValueError) as error:
-        raise AssetError("unreadable", f"damaged meshopt data: {error}") from error
-    return decoded.tobytes()
-
-
+_MESHOPT_FILTERS = ("NONE", "OCTAHEDRAL", "QUATERNION", "EXPONENTIAL", "COLOR")
 # A file may require these. Material extensions only refine shading, so any of them passes too.
 READABLE_EXTENSIONS = {
     *MESHOPT_EXTENSIONS,
@@ -60,6 +41,69 @@ READABLE_EXTENSIONS = {
     "KHR_texture_basisu",  # if each texture has a fallback
     "KHR_texture_transform",
 }
+# A tree keeps these. Any other extension may hold indices that editing would make stale.
+KEPT_EXTENSIONS = {
+    "EXT_texture_webp",
+    "KHR_animation_pointer",
+    "KHR_lights_punctual",
+    "KHR_node_visibility",
+    "KHR_texture_basisu",
+    "KHR_texture_transform",
+    "KHR_xmp_json_ld",
+}
+_STORAGE = ("accessors", "bufferViews", "buffers", "extensionsUsed", "extensionsRequired")
+
+
+def read_tree(document: GltfDocument, asset: AssetFile) -> Json:
+    """Takes over the document's JSON. An image that cannot be found has no `data`."""
+    check_required_extensions(document)
+    accessors = _Accessors(document, asset)
+    for mesh in document.items("meshes"):
+        drawn = (each for each in mesh["primitives"] if "POSITION" in each["attributes"])
+        mesh["primitives"] = [_read_primitive(each, accessors) for each in drawn]
+    for skin in document.items("skins"):
+        if skin.get("inverseBindMatrices") is not None:
+            skin["inverseBindMatrices"] = accessors.floats(skin["inverseBindMatrices"])
+    for animation in document.items("animations"):
+        for sampler in animation["samplers"]:
+            sampler.update({key: accessors.floats(sampler[key]) for key in ("input", "output")})
+    for image in document.items("images"):
+        uri, view = image.pop("uri", None), image.pop("bufferView", None)
+        if uri and not uri.startswith("data:"):
+            image.setdefault("name", uri)
+        if uri or view is not None:
+            image["data"] = read_uri(asset, uri) if uri else bytes(accessors.view(view))
+    _expand_instances(document, accessors)
+
+    tree = {key: value for key, value in document.json.items() if key not in _STORAGE}
+    for item in objects_in(tree):
+        for key in [key for key, value in item.items() if value is None]:
+            del item[key]
+        if extensions := item.get("extensions"):
+            item["extensions"] = {name: extensions[name] for name in filter(_is_kept, extensions)}
+    return tree
+
+
+def meshopt_compression(owner: Json) -> Json:
+    """The meshopt extension of a buffer or a view. It is empty if there is none."""
+    return next(filter(None, (extension(owner, name) for name in MESHOPT_EXTENSIONS)), {})
+
+
+def decode_meshopt_view(compression: Json, buffer: bytes) -> bytes:
+    """Blender 4.5 cannot do this. `compression` is the view's extension, and names `buffer`."""
+    count, stride = compression["count"], compression["byteStride"]
+    start = compression.get("byteOffset", 0)
+    encoded = buffer[start : start + compression["byteLength"]]
+    filter_name = compression.get("filter", "NONE")
+    if filter_name not in _MESHOPT_FILTERS:
+        raise AssetError("unsupported_format", f"meshopt filter {filter_name} is not supported")
+    try:
+        decoded = meshopt.decode_gltf_buffer(
+            encoded, count, stride, compression["mode"], filter_name
+        )
+    except (RuntimeError, ValueError) as error:
+        raise AssetError("unreadable", f"damaged meshopt data: {error}") from error
+    return decoded.tobytes()
 
 
 def check_required_extensions(document: GltfDocument) -> None:
@@ -69,7 +113,7 @@ def check_required_extensions(document: GltfDocument) -> None:
 
 
 def read_uri(asset: AssetFile, uri: str) -> bytes | None:
-    """None if it is neither a data URI nor a file that the asset may read."""
+    """None if `uri` is neither a data URI nor a file that the asset may read."""
     if uri.startswith("data:"):
         return base64.b64decode(uri.partition(",")[2])
     path = find_uri(asset, uri)
@@ -77,7 +121,7 @@ def read_uri(asset: AssetFile, uri: str) -> bytes | None:
 
 
 def read_buffer(document: GltfDocument, asset: AssetFile, buffer: Json) -> bytes:
-    if any(extension(buffer, name).get("fallback") for name in MESHOPT_EXTENSIONS):
+    if meshopt_compression(buffer).get("fallback"):
         return b""
     uri = buffer.get("uri")
     content: bytes | None
@@ -97,17 +141,13 @@ def read_buffer(document: GltfDocument, asset: AssetFile, buffer: Json) -> bytes
 
 
 def decoded_bytes(document: GltfDocument) -> int:
-    """About what reading everything would take, known from the JSON alone."""
+    """About how much memory the decoded accessors take. The JSON alone gives this."""
     accessors = sum(4 * int(a["count"]) * WIDTHS[a["type"]] for a in document.items("accessors"))
-    compressed = (
-        extension(view, name)
-        for view in document.items("bufferViews")
-        for name in MESHOPT_EXTENSIONS
-    )
+    compressed = map(meshopt_compression, document.items("bufferViews"))
     return max(accessors, sum(int(c["count"]) * int(c["byteStride"]) for c in compressed if c))
 
 
-class Accessors:
+class _Accessors:
     """Arrays are (count, width) float32, with normalised integers scaled, unless said otherwise."""
 
     def __init__(self, document: GltfDocument, asset: AssetFile) -> None:
@@ -119,7 +159,7 @@ class Accessors:
     def view(self, index: int) -> memoryview:
         if index not in self._views:
             view = self._document.items("bufferViews")[index]
-            if packed := next(filter(None, (extension(view, n) for n in MESHOPT_EXTENSIONS)), None):
+            if packed := meshopt_compression(view):
                 data = memoryview(decode_meshopt_view(packed, self._buffers[packed["buffer"]]))
             else:
                 data = memoryview(self._buffers[view["buffer"]])[view.get("byteOffset") or 0 :]
@@ -186,56 +226,13 @@ class Accessors:
         )
 
 
-# Any other extension may hold indices that would go stale, so it is left out.
-KEPT_EXTENSIONS = {
-    "EXT_texture_webp",
-    "KHR_animation_pointer",
-    "KHR_lights_punctual",
-    "KHR_node_visibility",
-    "KHR_texture_basisu",
-    "KHR_texture_transform",
-    "KHR_xmp_json_ld",
-}
-_STORAGE = ("accessors", "bufferViews", "buffers", "extensionsUsed", "extensionsRequired")
-
-
-def read_tree(document: GltfDocument, asset: AssetFile) -> Json:
-    """Takes over the document's JSON. An image that cannot be found has no `data`."""
-    check_required_extensions(document)
-    accessors = Accessors(document, asset)
-    for mesh in document.items("meshes"):
-        drawn = (each for each in mesh["primitives"] if "POSITION" in each["attributes"])
-        mesh["primitives"] = [_read_primitive(each, accessors) for each in drawn]
-    for skin in document.items("skins"):
-        if skin.get("inverseBindMatrices") is not None:
-            skin["inverseBindMatrices"] = accessors.floats(skin["inverseBindMatrices"])
-    for animation in document.items("animations"):
-        for sampler in animation["samplers"]:
-            sampler.update({key: accessors.floats(sampler[key]) for key in ("input", "output")})
-    for image in document.items("images"):
-        uri, view = image.pop("uri", None), image.pop("bufferView", None)
-        if uri and not uri.startswith("data:"):
-            image.setdefault("name", uri)
-        if uri or view is not None:
-            image["data"] = read_uri(asset, uri) if uri else bytes(accessors.view(view))
-    _expand_instances(document, accessors)
-
-    tree = {key: value for key, value in document.json.items() if key not in _STORAGE}
-    for item in objects_in(tree):
-        for key in [key for key, value in item.items() if value is None]:
-            del item[key]
-        if extensions := item.get("extensions"):
-            item["extensions"] = {name: extensions[name] for name in filter(_is_kept, extensions)}
-    return tree
-
-
 def _is_kept(name: str) -> bool:
     # Variants would switch a new material back to the old ones.
     is_shading = name.startswith("KHR_materials_") and name != "KHR_materials_variants"
     return is_shading or name in KEPT_EXTENSIONS
 
 
-def _read_primitive(primitive: Json, accessors: Accessors) -> Json:
+def _read_primitive(primitive: Json, accessors: _Accessors) -> Json:
     attributes, indices = accessors.geometry(primitive)
     mode = TRIANGLES if primitive.get("mode") is None else primitive["mode"]
     if mode == TRIANGLES:
@@ -254,7 +251,7 @@ def _read_primitive(primitive: Json, accessors: Accessors) -> Json:
     return compacted(primitive | decoded)
 
 
-def _expand_instances(document: GltfDocument, accessors: Accessors) -> None:
+def _expand_instances(document: GltfDocument, accessors: _Accessors) -> None:
     """Each GPU instance becomes a child node, so that it can have UVs of its own."""
     for index, node in enumerate(list(document.items("nodes"))):
         instances = extension(node, "EXT_mesh_gpu_instancing").get("attributes")

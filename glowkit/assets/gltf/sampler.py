@@ -1,15 +1,16 @@
-"""What a glTF material's own numbers say, apart from its textures."""
+"""What a scene's materials show at any point of its surface."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 
+from glowkit.assets.asset_file import BESIDE_THE_ASSET
 from glowkit.assets.clear_faces import LEAST_VISIBLE_ALPHA
-from glowkit.assets.gltf.document import Json, extension, is_unlit
+from glowkit.assets.gltf.document import MIRRORED_REPEAT, REPEAT, Json, extension, is_unlit
 from glowkit.assets.gltf.scene import Scene, transformed_uv
 from glowkit.core.arrays import Flags, Floats, Integers
 from glowkit.core.errors import GlowkitError
@@ -18,10 +19,12 @@ from glowkit.imaging.colour import linear_to_srgb, srgb_to_linear, to_levels
 from glowkit.imaging.pictures import LONGEST_SIDE, decode_texture
 
 SPECULAR_GLOSSINESS = "KHR_materials_pbrSpecularGlossiness"
+_NEAREST = 9728
+_WHITE = np.full((1, 1, 4), 255, np.uint8)
 
 
 def metallic_surface(material: Json) -> Json:
-    """Its `pbrMetallicRoughness`, or what comes nearest if it is of the older, specular kind."""
+    """The material's `pbrMetallicRoughness`, or the nearest to it for specular-glossiness."""
     if SPECULAR_GLOSSINESS not in material.get("extensions", {}):
         return material.get("pbrMetallicRoughness", {})
     old = extension(material, SPECULAR_GLOSSINESS)
@@ -31,7 +34,7 @@ def metallic_surface(material: Json) -> Json:
 
 
 def emission_factor(material: Json) -> Floats:
-    """(3,) linear, with the material's strength. Unlit materials do not emit."""
+    """The linear RGB factor times the material's strength. Unlit materials do not emit."""
     factor = np.broadcast_to(material.get("emissiveFactor", 0.0), 3) * (not is_unlit(material))
     return np.nan_to_num(factor * _strength(material), posinf=0, neginf=0).clip(0)
 
@@ -41,15 +44,10 @@ def highest_emission_factor(scene: Scene) -> float:
 
 
 def emissive_strength(scene: Scene) -> float:
-    """The highest among the materials that emit, or else among all."""
+    """The highest strength among the materials that emit, or else among all of them."""
     materials = [scene.material_of(primitive) for primitive in scene.primitives]
     emitting = [material for material in materials if emission_factor(material).any()]
     return max(map(_strength, emitting or materials))
-
-
-def _strength(material: Json) -> float:
-    stored = extension(material, "KHR_materials_emissive_strength").get("emissiveStrength", 1)
-    return max(float(np.nan_to_num(stored, posinf=0)), 0)
 
 
 def least_alpha(material: Json) -> float:
@@ -62,19 +60,15 @@ def uv_set(use: Json) -> int:
     return (use | extension(use, "KHR_texture_transform")).get("texCoord", 0)
 
 
-REPEAT, _MIRRORED_REPEAT = 10497, 33648
-_NEAREST = 9728
-_WHITE = np.full((1, 1, 4), 255, np.uint8)
-
-
 @dataclass(frozen=True)
 class Texture:
-    texels: Integers  # (height, width, 4) uint8
+    texels: Annotated[Integers, "height width 4"]  # uint8
     wraps: tuple[int, int] = (REPEAT, REPEAT)
-    is_sharp: bool = False  # as palettes are, whose texels are never blended
+    is_sharp: bool = False  # texels are never blended, as in a palette
 
     @classmethod
-    def read(cls, tree: Json, index: int, longest_side: int | None = LONGEST_SIDE) -> Self:
+    def read(cls, scene: Scene, index: int, longest_side: int | None = LONGEST_SIDE) -> Self:
+        tree = scene.tree
         texture = tree["textures"][index]
         source = texture.get("source", extension(texture, "EXT_texture_webp").get("source"))
         if source is None and extension(texture, "KHR_texture_basisu"):
@@ -82,8 +76,8 @@ class Texture:
         image = {} if source is None else tree["images"][source]
         name = repr(image.get("name", index))
         if not image.get("data"):
-            raise GlowkitError(f"its texture {name} is not in the asset's folder or below it")
-        texels = decode_texture(image["data"], f"its texture {name}", longest_side)
+            raise GlowkitError(f"its texture {name} is not {BESIDE_THE_ASSET}")
+        texels = decode_texture(image["data"], f"its texture {name}", scene.limits, longest_side)
         sampler = tree["samplers"][texture["sampler"]] if "sampler" in texture else {}
         wraps = sampler.get("wrapS", REPEAT), sampler.get("wrapT", REPEAT)
         return cls(texels, wraps, sampler.get("magFilter") == _NEAREST)
@@ -108,14 +102,14 @@ class Texture:
 
 @dataclass(frozen=True)
 class MaterialSampler:
-    """One of the materials' textures, times its factors. Faces are those of `Scene.mesh`."""
+    """Samples one map of a scene's materials: texture times factor. Faces are `Scene.mesh`'s."""
 
     textures: list[Texture]
-    face_textures: Integers  # (faces,)
-    corner_uv: Floats  # (faces, 3, 2)
-    corner_factors: Floats  # (faces, 3, 4)
-    # (faces,): the alpha under which a point is clear, or 0 where none is.
-    least_alphas: Floats | None = None
+    face_textures: Annotated[Integers, "faces"]
+    corner_uv: Annotated[Floats, "faces 3 2"]
+    corner_factors: Annotated[Floats, "faces 3 4"]
+    # A point is clear under this alpha. It is 0 for an opaque face.
+    least_alphas: Annotated[Floats, "faces"] | None = None
 
     @classmethod
     def base_colour(cls, scene: Scene) -> Self:
@@ -176,7 +170,7 @@ class MaterialSampler:
         return interpolate(self.corner_factors, faces, weights) * levels / np.float32(255)
 
     def light_at(self, faces: Integers, weights: Floats) -> Floats:
-        """(count, 3) linear values of an sRGB look. Slower than `at`, and as a renderer's are."""
+        """(count, 3) linear values of an sRGB map. They match a renderer's, but `at` is faster."""
         light = interpolate(self._linear_factors, faces, weights)
         for texture, points, uv in self._by_texture(faces, weights):
             light[points] *= srgb_to_linear(texture.blended_at(uv)[:, :3])
@@ -223,7 +217,7 @@ class MaterialSampler:
 
     @classmethod
     def _of(cls, scene: Scene, uses: list[tuple[Json | None, Json]], factors: list[Floats]) -> Self:
-        """From each primitive's use of a texture, with its material, and its vertices' factors."""
+        """For each primitive, takes its texture slot and material, and its vertices' factors."""
         numbers: dict[tuple[int, bool] | None, int] = {None: 0}
         textures, face_textures, uv = [Texture(_WHITE)], [], []
         for primitive, (use, material), factor in zip(scene.primitives, uses, factors, strict=True):
@@ -232,7 +226,7 @@ class MaterialSampler:
             key = (use["index"], is_opaque) if use else None
             if key and key not in numbers:
                 numbers[key] = len(textures)
-                textures.append(Texture.read(scene.tree, key[0]))
+                textures.append(Texture.read(scene, key[0]))
                 if is_opaque:
                     textures[-1].texels[..., 3] = 255
             face_textures.append(np.full(len(primitive["indices"]) // 3, numbers[key]))
@@ -243,9 +237,14 @@ class MaterialSampler:
         return cls(textures, np.concatenate(face_textures), *corners)
 
 
+def _strength(material: Json) -> float:
+    stored = extension(material, "KHR_materials_emissive_strength").get("emissiveStrength", 1)
+    return max(float(np.nan_to_num(stored, posinf=0)), 0)
+
+
 def _wrapped(places: Floats, side: int, mode: int) -> Integers:
     if mode == REPEAT:
         places = places - np.floor(places)
-    elif mode == _MIRRORED_REPEAT:
+    elif mode == MIRRORED_REPEAT:
         places = np.abs(places - 2 * np.rint(places / 2))
     return (places * side).clip(0, side - 1).astype(np.intp)

@@ -1,4 +1,4 @@
-"""Rewrite any glTF as a plain, still one that Blender's importer reads correctly."""
+"""Write any glTF, or a tree, as a plain and still file that Blender's importer reads correctly."""
 
 import json
 from pathlib import Path
@@ -10,17 +10,21 @@ from glowkit.assets.asset_file import Staging
 from glowkit.assets.gltf.document import (
     GltfDocument,
     Json,
+    append,
     extension,
     find_uri,
     is_unlit,
     malformed_is_unreadable,
+    primitives_of,
 )
 from glowkit.assets.gltf.reader import (
-    MESHOPT_EXTENSIONS,
     check_required_extensions,
     decode_meshopt_view,
+    meshopt_compression,
     read_buffer,
 )
+from glowkit.assets.gltf.writer import Storage
+from glowkit.assets.mtl import Libraries
 from glowkit.assets.summary import material_name
 from glowkit.core.arrays import Floats
 from glowkit.core.errors import AssetError
@@ -30,10 +34,7 @@ UNSIGNED_INT, FLOAT = 5125, 5126
 
 
 def stage_gltf(staging: Staging) -> tuple[Path, list[str]]:
-    """Returns the file to import and the materials' names.
-
-    Staged materials are named by index, because Blender shortens and renumbers names.
-    """
+    """Returns the file to import and the materials' names."""
     document = GltfDocument.read(staging.asset.path)
     with malformed_is_unreadable():
         _check_extensions(document)
@@ -42,14 +43,11 @@ def stage_gltf(staging: Staging) -> tuple[Path, list[str]]:
         _widen_draco_indices(document)
         _stage_buffers(document, staging)
         _stage_images(document, staging)
-        names = []
-        for index, material in enumerate(document.items("materials")):
-            names.append(material_name(document, index))
-            material["name"] = str(index)
-            if is_unlit(material):
-                _make_diffuse(material)
+        names = _number_materials(document)
+        for material in filter(is_unlit, document.items("materials")):
+            _make_diffuse(material)
         for accessor in document.items("accessors"):
-            # Unused by the importer, which still refuses a NaN or a null in them.
+            # The importer does not use these, but it refuses a NaN or a null in them.
             accessor.pop("min", None)
             accessor.pop("max", None)
         for kind in ("nodes", "meshes", "materials"):
@@ -61,6 +59,51 @@ def stage_gltf(staging: Staging) -> tuple[Path, list[str]]:
     staged = staging.folder / "asset.gltf"
     staged.write_text(json.dumps(document.json))
     return staged, names
+
+
+def stage_tree(tree: Json, libraries: Libraries | None, staging: Staging) -> tuple[Path, list[str]]:
+    """Like `stage_gltf`, for the tree of an OBJ, PLY or STL file. The tree is used up."""
+    links = {}
+    if libraries:
+        staging.side_files += libraries.paths or [None]
+        links = {file[:2]: staging.link(*file[:2]) for file in libraries.textures()}
+    for index, image in enumerate(tree.get("images", [])):
+        path = links.get(image.pop("file", None)) or staging.stand_in(image["name"], None)
+        if data := image.pop("data", None):
+            path.write_bytes(data)
+        image.update(name=f"image {index}", uri=quote(str(path.relative_to(staging.folder))))
+
+    storage = Storage(tree)
+    for primitive in primitives_of(tree):
+        attributes = primitive["attributes"]
+        attributes["POSITION"] = attributes["POSITION"].astype("<f4")
+        _move_out_of_reach(attributes["POSITION"])
+        if not tree["materials"][primitive["material"]]["name"]:
+            del primitive["material"]
+            # Blender would make up a material to show the vertex colours.
+            attributes.pop("COLOR_0", None)
+        storage.primitive(primitive)
+    for node in tree.get("nodes", []):
+        del node["name"]
+    # A file of points alone becomes an empty object, which curation rejects as having no faces.
+    tree["scenes"][0]["nodes"].append(append(tree, "nodes", {}))
+    names = _number_materials(GltfDocument(tree, None))
+    staged = staging.folder / "asset.glb"
+    staged.write_bytes(storage.glb(tree))
+    return staged, names
+
+
+def _number_materials(document: GltfDocument) -> list[str]:
+    """Names each material by its index, since Blender alters names. Returns the true names."""
+    names = [material_name(document, index) for index in range(len(document.items("materials")))]
+    for index, material in enumerate(document.items("materials")):
+        material["name"] = str(index)
+    return names
+
+
+def _move_out_of_reach(vertices: Floats) -> None:
+    """Moves NaN and infinite vertices so far away that their faces are dropped as too thin."""
+    vertices[~np.isfinite(vertices).all(axis=1)] = OUT_OF_REACH
 
 
 def _check_extensions(document: GltfDocument) -> None:
@@ -115,7 +158,7 @@ def _widen_draco_indices(document: GltfDocument) -> None:
     """Compression adds vertices, at times more than the declared type counts. The importer would
     wrap their indices around.
     """
-    for primitive in (each for mesh in document.items("meshes") for each in mesh["primitives"]):
+    for primitive in primitives_of(document.json):
         if extension(primitive, "KHR_draco_mesh_compression") and "indices" in primitive:
             accessor = document.items("accessors")[primitive["indices"]]
             accessor["componentType"] = UNSIGNED_INT
@@ -127,21 +170,20 @@ def _stage_buffers(document: GltfDocument, staging: Staging) -> None:
     contents = [read_buffer(document, staging.asset, buffer) for buffer in buffers]
     decoded = bytearray()
     for view in document.items("bufferViews"):
-        for name in MESHOPT_EXTENSIONS:
-            if compression := extension(view, name):
-                data = decode_meshopt_view(compression, contents[compression["buffer"]])
-                view.update(buffer=len(contents), byteOffset=len(decoded), byteLength=len(data))
-                decoded += data + bytes(-len(data) % 4)
+        if compression := meshopt_compression(view):
+            data = decode_meshopt_view(compression, contents[compression["buffer"]])
+            view.update(buffer=len(contents), byteOffset=len(decoded), byteLength=len(data))
+            decoded += data + bytes(-len(data) % 4)
     writable = [*map(bytearray, contents), decoded]
-    _banish_non_finite_vertices(document, writable)
+    _move_non_finite_vertices(document, writable)
     document.json["buffers"] = []
     for index, content in enumerate(writable):
         (staging.folder / f"{index}.bin").write_bytes(content)
         document.json["buffers"].append({"uri": f"{index}.bin", "byteLength": len(content)})
 
 
-def _banish_non_finite_vertices(document: GltfDocument, buffers: list[bytearray]) -> None:
-    primitives = (each for mesh in document.items("meshes") for each in mesh["primitives"])
+def _move_non_finite_vertices(document: GltfDocument, buffers: list[bytearray]) -> None:
+    primitives = primitives_of(document.json)
     for index in {primitive["attributes"].get("POSITION") for primitive in primitives} - {None}:
         accessor = document.items("accessors")[index]
         if accessor["componentType"] != FLOAT or accessor.get("bufferView") is None:
@@ -154,7 +196,7 @@ def _banish_non_finite_vertices(document: GltfDocument, buffers: list[bytearray]
             offset=(view.get("byteOffset") or 0) + (accessor.get("byteOffset") or 0),
             strides=(view.get("byteStride") or 12, 4),
         )
-        vertices[~np.isfinite(vertices).all(axis=1)] = OUT_OF_REACH
+        _move_out_of_reach(vertices)
 
 
 def _stage_images(document: GltfDocument, staging: Staging) -> None:

@@ -1,4 +1,4 @@
-"""The binary part of a GLB as it is written. It needs only the base install."""
+"""Encode a glTF tree as a GLB that needs no decoder. This needs only the base install."""
 
 import json
 import math
@@ -20,6 +20,7 @@ from glowkit.assets.gltf.document import (
     extension,
     malformed_is_unreadable,
     objects_in,
+    primitives_of,
     texture_slots,
 )
 from glowkit.core.errors import AssetError, GlowkitError
@@ -31,7 +32,7 @@ _MIME_TYPES = {b"\x89P": "png", b"\xff\xd8": "jpeg", b"RI": "webp", b"\xabK": "k
 
 
 class Storage:
-    """Adds views and accessors to the tree, and holds their bytes."""
+    """The binary part of a GLB. It adds views and accessors to the tree, and holds their bytes."""
 
     def __init__(self, tree: Json) -> None:
         self._tree = tree
@@ -60,6 +61,14 @@ class Storage:
         column = values.astype("<u2" if values.max() < 0xFFFF else "<u4").reshape(-1, 1)
         return self.accessor(column, target=_ELEMENT_ARRAY_BUFFER)
 
+    def primitive(self, primitive: Json) -> None:
+        """Puts accessor indices in place of the primitive's arrays."""
+        primitive["attributes"] = _conforming(primitive["attributes"])
+        for attributes in (primitive["attributes"], *primitive.get("targets", [])):
+            for name, values in attributes.items():
+                attributes[name] = self.attribute(values, name == "POSITION")
+        primitive["indices"] = self.indices(primitive["indices"])
+
     def image(self, data: bytes) -> Json:
         kind = _MIME_TYPES.get(data[:2], "png")
         return {"bufferView": self.view(data), "mimeType": f"image/{kind}"}
@@ -79,16 +88,15 @@ def encode_glb(tree: Json) -> bytes:
     try:
         with malformed_is_unreadable():
             return _encoded(copied(tree))
-    except AssetError as error:  # In a part of the input that nothing before had to read.
+    except AssetError as error:  # The fault is in a part that no earlier step read.
         raise GlowkitError(f"cannot write the mesh again: {error.detail}") from error
 
 
 def _encoded(tree: Json) -> bytes:
-    prune(tree)
+    _prune(tree)
     storage = Storage(tree)
-    for mesh in tree["meshes"]:
-        for primitive in mesh["primitives"]:
-            _store_primitive(primitive, storage)
+    for primitive in primitives_of(tree):
+        storage.primitive(primitive)
     for skin in tree.get("skins", []):
         if "inverseBindMatrices" in skin:
             skin["inverseBindMatrices"] = storage.accessor(skin["inverseBindMatrices"])
@@ -104,14 +112,6 @@ def _encoded(tree: Json) -> bytes:
         for key in [key for key, value in item.items() if value == []]:
             del item[key]
     return storage.glb(_finite(tree))
-
-
-def _store_primitive(primitive: Json, storage: Storage) -> None:
-    primitive["attributes"] = _conforming(primitive["attributes"])
-    for attributes in (primitive["attributes"], *primitive.get("targets", [])):
-        for name, values in attributes.items():
-            attributes[name] = storage.attribute(values, name == "POSITION")
-    primitive["indices"] = storage.indices(primitive["indices"])
 
 
 def _conforming(attributes: Json) -> Json:
@@ -170,7 +170,8 @@ def _declare_extensions(tree: Json) -> None:
     tree["extensionsRequired"] = names([each for each in tree["textures"] if "source" not in each])
 
 
-def prune(tree: Json) -> None:
+def _prune(tree: Json) -> None:
+    """Takes out whatever nothing uses."""
     for mesh in tree.get("meshes", []):
         mesh["primitives"] = [each for each in mesh["primitives"] if len(each["indices"])]
     for node in tree.get("nodes", []):
@@ -178,8 +179,7 @@ def prune(tree: Json) -> None:
             for key in ("mesh", "skin", "weights"):
                 node.pop(key, None)
     _keep_used(tree, "meshes", tree.get("nodes", []), "mesh")
-    primitives = (each for mesh in tree["meshes"] for each in mesh["primitives"])
-    _keep_used(tree, "materials", primitives, "material")
+    _keep_used(tree, "materials", primitives_of(tree), "material")
     _drop_missing_textures(tree)
     uses = (owner[slot] for owner, slot in texture_slots(tree["materials"]))
     _keep_used(tree, "textures", uses, "index")
@@ -209,7 +209,7 @@ def _drop_missing_textures(tree: Json) -> None:
 
 
 def _drop_stale_animation(tree: Json) -> None:
-    """Pointers into the lists that were just renumbered, and channels with no keys."""
+    """Drops channels that have no keys, or that point into the renumbered lists."""
 
     def is_stale(channel: Json, samplers: list[Json]) -> bool:
         pointer = extension(channel["target"], "KHR_animation_pointer").get("pointer", "")

@@ -1,4 +1,4 @@
-"""Point every path in the Blender session at a staged file."""
+"""Keep a Blender session from reading files that the asset may not read."""
 
 import gzip
 import math
@@ -17,6 +17,7 @@ from glowkit.core.errors import AssetError
 
 
 def relink_files(staging: Staging) -> None:
+    """Points every path in the session at a staged file."""
     for image in bpy.data.images:
         # Each of these would read files that its path does not name.
         if image.source in ("MOVIE", "SEQUENCE"):
@@ -31,27 +32,20 @@ def relink_files(staging: Staging) -> None:
             if modifier.type == "MESH_CACHE":
                 _relink(modifier, staging)
     for tree in bpy.data.node_groups:
-        # Their paths can be computed, so they cannot be checked.
-        for node in [
-            node for node in tree.nodes if node.bl_idname.startswith("GeometryNodeImport")
-        ]:
+        # An import node's path can be computed, so it cannot be checked.
+        for node in [it for it in tree.nodes if it.bl_idname.startswith("GeometryNodeImport")]:
             tree.nodes.remove(node)
 
 
-def _relink(item: bpy.types.bpy_struct, staging: Staging) -> None:
-    if Path(os.path.normpath(item.filepath)).is_relative_to(staging.folder):
-        return
-    library = item.id_data.library
-    owner = library and staging.asset.path.parent / as_reference(library.filepath)
-    item.filepath = str(staging.link(as_reference(item.filepath), beside=owner))
-
-
 def linked_libraries(asset: AssetFile) -> list[Path]:
-    """Direct and indirect ones. Those that are absent are left out, as Blender leaves them."""
+    """The libraries that a .blend file links to, directly or not, found before Blender opens them.
+
+    Those that are absent are left out, as Blender leaves them out.
+    """
     files = [asset.path]
     for file in files:
         for written in _library_paths(file):
-            path = Path(os.path.normpath(file.parent / as_reference(written)))
+            path = Path(os.path.normpath(file.parent / _as_reference(written)))
             if os.path.isfile(path) and path not in files:  # noqa: PTH113 (over-long names)
                 if not asset.may_read(path):
                     detail = f"links to {path.name}, outside the source folder"
@@ -60,7 +54,15 @@ def linked_libraries(asset: AssetFile) -> list[Path]:
     return files[1:]
 
 
-def as_reference(blender_path: str) -> str:
+def _relink(item: bpy.types.bpy_struct, staging: Staging) -> None:
+    if Path(os.path.normpath(item.filepath)).is_relative_to(staging.folder):
+        return
+    library = item.id_data.library
+    owner = library and staging.asset.path.parent / _as_reference(library.filepath)
+    item.filepath = str(staging.link(_as_reference(item.filepath), beside=owner))
+
+
+def _as_reference(blender_path: str) -> str:
     """Blender starts a path that is relative to its file with two slashes."""
     return blender_path.removeprefix("//").replace("\\", "/")
 

@@ -1,7 +1,6 @@
 """Open a file of any supported format in an empty Blender session."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote, unquote
@@ -9,19 +8,29 @@ from xml.etree import ElementTree
 
 import bpy
 
-from glowkit.assets.asset_file import GLTF_SUFFIXES, USD_SUFFIXES, Staging
-from glowkit.assets.gltf.staging import stage_gltf
-from glowkit.assets.obj import stage_obj
+from glowkit.assets.asset_file import GLTF_SUFFIXES, PLAIN_MESH_SUFFIXES, USD_SUFFIXES, Staging
+from glowkit.assets.gltf.staging import stage_gltf, stage_tree
+from glowkit.assets.load import read_mesh_file
 from glowkit.assets.summary import Credit
 from glowkit.core.errors import AssetError
 from glowkit.core.limits import Limits
 from glowkit.rendering.blender.load.blend import linked_libraries, relink_files
-from glowkit.rendering.blender.load.nodes import Port, add_node, consumers, redirect
+from glowkit.rendering.blender.load.nodes import Port, feed
 from glowkit.rendering.blender.load.textures import name_of
+
+_FACTOR_INPUTS = {
+    "baseColorFactor": "Base Color",
+    "metallicFactor": "Metallic",
+    "roughnessFactor": "Roughness",
+}
+_COLLADA_CREDIT_TAGS = {"title": "title", "author": "author", "license": "copyright"}
+_FBX_HEADER_BYTES = 2**16
 
 
 @dataclass
 class Imported:
+    """What an importer knows that the Blender session does not hold."""
+
     credit: Credit = field(default_factory=Credit)
     staged_material_names: list[str] | None = None
 
@@ -53,26 +62,32 @@ def import_file(staging: Staging, limits: Limits, animated: bool = False) -> Imp
 
 
 def _import_gltf(staging: Staging, limits: Limits) -> Imported:
-    staged, names = stage_gltf(staging)
-    bpy.ops.import_scene.gltf(
-        filepath=str(staged), import_pack_images=False, disable_bone_shape=True
-    )
-    return Imported(staged_material_names=names)
+    return _import_staged(*stage_gltf(staging))
 
 
-def _import_obj(staging: Staging, limits: Limits) -> Imported:
-    staged, channels = stage_obj(staging)
-    bpy.ops.wm.obj_import(filepath=str(staged))
-    _mark_data_textures()
-    _pick_channels(channels)
-    return Imported()
+def _import_mesh_file(staging: Staging, limits: Limits) -> Imported:
+    """OBJ, PLY and STL files go through the reader that the model commands use."""
+    file = read_mesh_file(staging.asset, limits, "rendering")
+    imported = _import_staged(*stage_tree(file.tree, file.libraries, staging))
+    # A constant that shares a packed texture with a map must not count as a map.
+    for index, factor in file.unmapped:
+        value = file.tree["materials"][index]["pbrMetallicRoughness"][factor]
+        nodes = bpy.data.materials[str(index)].node_tree.nodes
+        shader = next(node for node in nodes if node.type == "BSDF_PRINCIPLED")
+        feed(shader.inputs[_FACTOR_INPUTS[factor]], value)
+    return imported
+
+
+def _import_staged(path: Path, material_names: list[str]) -> Imported:
+    bpy.ops.import_scene.gltf(filepath=str(path), import_pack_images=False, disable_bone_shape=True)
+    return Imported(staged_material_names=material_names)
 
 
 def _import_fbx(staging: Staging, animated: bool) -> Imported:
     # Unlike `import_scene.fbx`, this importer reads text FBX and PBR materials.
     bpy.ops.wm.fbx_import(filepath=str(staging.asset.path), use_anim=animated)
     _mark_data_textures()
-    return Imported(credit_fbx(staging.asset.path))
+    return Imported(_fbx_credit(staging.asset.path))
 
 
 def _import_usd(staging: Staging, limits: Limits) -> Imported:
@@ -89,7 +104,7 @@ def _import_usd(staging: Staging, limits: Limits) -> Imported:
 
 
 def _import_collada(staging: Staging, limits: Limits) -> Imported:
-    staged, credit = stage_collada(staging)
+    staged, credit = _stage_collada(staging)
     bpy.ops.wm.collada_import(filepath=str(staged))
     for shader in _nodes("BSDF_PRINCIPLED"):
         # The importer leaves the strength at 0, and the colour white where the file gives none.
@@ -118,24 +133,13 @@ def _import_blend(staging: Staging, limits: Limits) -> Imported:
     return Imported()
 
 
-def _import_ply(staging: Staging, limits: Limits) -> Imported:
-    bpy.ops.wm.ply_import(filepath=str(staging.asset.path), forward_axis="NEGATIVE_Z", up_axis="Y")
-    return Imported()
-
-
-def _import_stl(staging: Staging, limits: Limits) -> Imported:
-    check_stl(staging.asset.path)
-    bpy.ops.wm.stl_import(filepath=str(staging.asset.path), forward_axis="NEGATIVE_Z", up_axis="Y")
-    return Imported()
-
-
 def _nodes(kind: str) -> list[bpy.types.Node]:
     trees = (material.node_tree for material in bpy.data.materials if material.node_tree)
     return [node for tree in trees for node in tree.nodes if node.type == kind]
 
 
 def _mark_data_textures() -> None:
-    """OBJ and FBX name no colour spaces, and Blender would read roughness as sRGB."""
+    """FBX names no colour spaces, and Blender would read roughness as sRGB."""
     shaders = [Port(node.outputs[0]) for node in _nodes("BSDF_PRINCIPLED")]
 
     def images(*inputs: str) -> set[bpy.types.Image]:
@@ -146,35 +150,9 @@ def _mark_data_textures() -> None:
         image.colorspace_settings.is_data = True
 
 
-def _pick_channels(channels: Mapping[Path, int]) -> None:
-    """Blender ignores an MTL's choice of channel, and would take a packed map's brightness."""
-    for node in _nodes("TEX_IMAGE"):
-        channel = channels.get(Path(node.image.filepath)) if node.image else None
-        if channel is not None:
-            colour, alpha = node.outputs
-            targets = [
-                each for each in consumers(colour) + consumers(alpha) if each.type == "VALUE"
-            ]
-            separated = add_node(node.id_data, "SeparateColor", {0: colour}).node.outputs
-            redirect(targets, [*separated, alpha][channel])
-
-
-_IMPORTERS = {
-    **dict.fromkeys(GLTF_SUFFIXES, _import_gltf),
-    **dict.fromkeys(USD_SUFFIXES, _import_usd),
-    ".obj": _import_obj,
-    ".dae": _import_collada,
-    ".blend": _import_blend,
-    ".ply": _import_ply,
-    ".stl": _import_stl,
-}
-
-
-CREDIT_TAGS = {"title": "title", "author": "author", "license": "copyright"}
-
-
-def stage_collada(staging: Staging) -> tuple[Path, Credit]:
-    root = _parse(staging.asset.path.read_bytes())
+def _stage_collada(staging: Staging) -> tuple[Path, Credit]:
+    """Copies a Collada file so that its image paths lead to staged files."""
+    root = _parse_xml(staging.asset.path.read_bytes())
     namespace, _, tag = root.tag.removeprefix("{").rpartition("}")
     if tag != "COLLADA":
         raise AssetError("unreadable", f"not Collada: the XML is a <{tag}>")
@@ -187,11 +165,13 @@ def stage_collada(staging: Staging) -> tuple[Path, Credit]:
     # Blender's parser does not understand namespace prefixes.
     ElementTree.register_namespace("", namespace)
     ElementTree.ElementTree(root).write(staged, "utf-8", xml_declaration=True)
-    credit = {key: root.findtext(f"{{*}}asset//{{*}}{tag}") for key, tag in CREDIT_TAGS.items()}
+    credit = {
+        key: root.findtext(f"{{*}}asset//{{*}}{tag}") for key, tag in _COLLADA_CREDIT_TAGS.items()
+    }
     return staged, Credit(**{key: text for key, text in credit.items() if text})
 
 
-def _parse(content: bytes) -> ElementTree.Element:
+def _parse_xml(content: bytes) -> ElementTree.Element:
     # Exporters write names in the system's code page, whatever encoding they declare.
     for text in (content, content.decode(errors="replace")):
         try:
@@ -201,16 +181,14 @@ def _parse(content: bytes) -> ElementTree.Element:
     raise AssetError("unreadable", f"not XML, or cut off: {cause}")
 
 
-FBX_HEADER_BYTES = 2**16
-
-
-def credit_fbx(path: Path) -> Credit:
+def _fbx_credit(path: Path) -> Credit:
+    """The title and author in the file's header, which Blender does not import."""
     with path.open("rb") as file:
-        header = file.read(FBX_HEADER_BYTES).partition(b"MetaData")[2]
-    return Credit(title=_field(header, b"Title"), author=_field(header, b"Author"))
+        header = file.read(_FBX_HEADER_BYTES).partition(b"MetaData")[2]
+    return Credit(title=_fbx_field(header, b"Title"), author=_fbx_field(header, b"Author"))
 
 
-def _field(header: bytes, name: bytes) -> str | None:
+def _fbx_field(header: bytes, name: bytes) -> str | None:
     text = b""
     if binary := re.search(name + rb"S(.{4})", header, re.DOTALL):
         text = header[binary.end() :][: int.from_bytes(binary[1], "little")]
@@ -219,16 +197,10 @@ def _field(header: bytes, name: bytes) -> str | None:
     return text.decode(errors="replace") or None
 
 
-HEADER_BYTES, TRIANGLE_BYTES = 84, 50
-
-
-def check_stl(path: Path) -> None:
-    size = path.stat().st_size
-    with path.open("rb") as file:
-        header = file.read(HEADER_BYTES)
-        file.seek(max(size - 1024, 0))
-        is_whole_text = b"endsolid" in file.read().lower()
-    is_whole_binary = size == HEADER_BYTES + TRIANGLE_BYTES * int.from_bytes(header[80:], "little")
-    if not (is_whole_text or is_whole_binary):
-        detail = "not an STL, or cut off: it has no endsolid, and its size fits no triangle count"
-        raise AssetError("unreadable", detail)
+_IMPORTERS = {
+    **dict.fromkeys(GLTF_SUFFIXES, _import_gltf),
+    **dict.fromkeys(USD_SUFFIXES, _import_usd),
+    **dict.fromkeys(PLAIN_MESH_SUFFIXES, _import_mesh_file),
+    ".dae": _import_collada,
+    ".blend": _import_blend,
+}

@@ -42,7 +42,7 @@ class LoadedAsset:
 
     @property
     def missing_textures(self) -> list[str]:
-        """Of the materials that show."""
+        """The absent or damaged textures of the materials that show."""
         return self.textures.missing(
             image
             for reading in self.materials.values()
@@ -65,6 +65,7 @@ class LoadedAsset:
 
 
 def load_asset(asset: AssetFile, limits: Limits, scratch: Path) -> LoadedAsset:
+    """The one way into Blender for inspection and rendering. It replaces the whole session."""
     staging = Staging(asset, scratch)
     imported = import_file(staging, limits)
     textures = Textures(limits, scratch)

@@ -1,11 +1,11 @@
-"""What a Blender material is made of: its emission, its maps, and whether it can be seen."""
+"""Make a Blender material plain and lit, and read its emission, its maps and its clear faces."""
 
 from dataclasses import dataclass
 
 import bpy
 import numpy as np
 
-from glowkit.assets.clear_faces import CLEAR_ALPHA, LEAST_VISIBLE_ALPHA, sees_only_clear_cells
+from glowkit.assets.clear_faces import CLEAR_ALPHA, LEAST_VISIBLE_ALPHA
 from glowkit.assets.summary import SAME_IMAGE_DIFFERENCE, MaterialSummary
 from glowkit.core.arrays import Flags, Floats
 from glowkit.rendering.blender.load.nodes import (
@@ -42,7 +42,7 @@ def emission_inputs(shader: Port) -> tuple[Port, Port] | None:
 
 
 def brightest_emission(shader: Port, textures: Textures) -> Floats:
-    """(3,): the most that a shader, or a mix or sum of shaders, can emit."""
+    """The most RGB light that a shader, or a mix or sum of shaders, can emit."""
     if not shader.socket.is_output:
         return np.zeros(3)
     if shader.node.type in ("MIX_SHADER", "ADD_SHADER"):
@@ -97,6 +97,53 @@ def read_material(material: bpy.types.Material, name: str, textures: Textures) -
     )
 
 
+def clear_faces(material: bpy.types.Material, corner_uvs: Floats, textures: Textures) -> Flags:
+    """`corner_uvs` is (faces, 3, 2). No face is clear unless alpha comes from one image."""
+    none = np.zeros(len(corner_uvs), bool)
+    surface = surface_input(material)
+    alpha = surface and surface.origin().first_input("Alpha")
+    if not alpha or len(lookups := alpha.image_lookups()) != 1:
+        return none
+    (lookup,) = lookups
+    summary = textures.summary(lookup.node.image)
+    if (
+        summary is None
+        or lookup.input("Vector").upstream()
+        or lookup.node.image.source == "TILED"
+        or bounds(alpha, textures, CLEAR_ALPHA)[1].max() >= LEAST_VISIBLE_ALPHA
+    ):
+        return none
+    return summary.alpha.clear_faces(corner_uvs, repeats=lookup.node.extension == "REPEAT")
+
+
+def make_lit(material: bpy.types.Material) -> None:
+    """Unlit surfaces become diffuse: they are no light source, and would be in every layer."""
+    if not material.use_nodes or not material.node_tree:
+        material.use_nodes = True
+        for node in material.node_tree.nodes:
+            if node.type == "BSDF_PRINCIPLED":
+                feed(node.inputs["Base Color"], material.diffuse_color)
+    surface = surface_input(material)
+    if surface is None:
+        return
+    # True displacement would move the surface off the stored mesh, and volumes can emit.
+    material.displacement_method = "BUMP"
+    volume = surface.input("Volume")
+    if volume.origin().node.type != "VOLUME_ABSORPTION":
+        for link in volume.socket.links:
+            material.node_tree.links.remove(link)
+
+    for port in [surface, *(each for output in surface.upstream() for each in output.inputs())]:
+        origin = port.origin()
+        if port.socket.type != "SHADER" or not origin.socket.is_output:
+            continue
+        if origin.socket.type != "SHADER":
+            feed(port.socket, add_node(port.socket.id_data, "BsdfDiffuse", {0: port.socket}))
+        elif colour := _unlit_colour(origin):
+            targets = consumers(origin.socket)
+            redirect(targets, add_node(origin.socket.id_data, "BsdfDiffuse", {0: colour.socket}))
+
+
 def _lookups(port: Port | None) -> list[Port]:
     return port.image_lookups() if port else []
 
@@ -135,56 +182,6 @@ def _difference(emission: list[Port], base: list[Port], textures: Textures) -> f
     if not (emission and base):
         return None
     return max(min(between(glow, colour) for colour in base) for glow in emission)
-
-
-def clear_faces(material: bpy.types.Material, corner_uvs: Floats, textures: Textures) -> Flags:
-    """`corner_uvs` is (faces, 3, 2). Unless alpha plainly comes from one image, none is clear."""
-    none = np.zeros(len(corner_uvs), bool)
-    surface = surface_input(material)
-    alpha = surface and surface.origin().first_input("Alpha")
-    if not alpha or len(lookups := alpha.image_lookups()) != 1:
-        return none
-    (lookup,) = lookups
-    summary = textures.summary(lookup.node.image)
-    if (
-        summary is None
-        or lookup.input("Vector").upstream()
-        or lookup.node.image.source == "TILED"
-        or bounds(alpha, textures, CLEAR_ALPHA)[1].max() >= LEAST_VISIBLE_ALPHA
-    ):
-        return none
-    in_first_tile = ((corner_uvs >= 0) & (corner_uvs <= 1)).all(axis=(1, 2))
-    return sees_only_clear_cells(corner_uvs, summary.alpha_cells, summary.size) & (
-        in_first_tile | (lookup.node.extension == "REPEAT")
-    )
-
-
-def make_lit(material: bpy.types.Material) -> None:
-    """Unlit surfaces become diffuse: they are no light source, and would be in every layer."""
-    if not material.use_nodes or not material.node_tree:
-        material.use_nodes = True
-        for node in material.node_tree.nodes:
-            if node.type == "BSDF_PRINCIPLED":
-                feed(node.inputs["Base Color"], material.diffuse_color)
-    surface = surface_input(material)
-    if surface is None:
-        return
-    # True displacement would move the surface off the stored mesh, and volumes can emit.
-    material.displacement_method = "BUMP"
-    volume = surface.input("Volume")
-    if volume.origin().node.type != "VOLUME_ABSORPTION":
-        for link in volume.socket.links:
-            material.node_tree.links.remove(link)
-
-    for port in [surface, *(each for output in surface.upstream() for each in output.inputs())]:
-        origin = port.origin()
-        if port.socket.type != "SHADER" or not origin.socket.is_output:
-            continue
-        if origin.socket.type != "SHADER":
-            feed(port.socket, add_node(port.socket.id_data, "BsdfDiffuse", {0: port.socket}))
-        elif colour := _unlit_colour(origin):
-            targets = consumers(origin.socket)
-            redirect(targets, add_node(origin.socket.id_data, "BsdfDiffuse", {0: colour.socket}))
 
 
 def _unlit_colour(shader: Port) -> Port | None:

@@ -1,4 +1,4 @@
-"""Read a material's node graph: which shaders it ends in, and what feeds their inputs."""
+"""Read a material's node graph, and add nodes to it."""
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -22,6 +22,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "ROUND": np.rint,
     "MIX": lambda first, second: second,
 }
+Socket: TypeAlias = bpy.types.NodeSocket
 
 
 @dataclass(frozen=True)
@@ -77,10 +78,6 @@ class Port:
 
     def image_lookups(self) -> list["Port"]:
         return [port for port in self.upstream() if getattr(port.node, "image", None)]
-
-
-def _matching(node: bpy.types.Node, socket: bpy.types.NodeSocket) -> list[bpy.types.NodeSocket]:
-    return [candidate for candidate in node.inputs if candidate.identifier == socket.identifier]
 
 
 def bounds(port: Port, textures: Textures, texel_alpha: float = 1) -> tuple[Floats, Floats]:
@@ -157,9 +154,6 @@ def shader_outputs(port: Port, textures: Textures) -> Iterator[Port]:
         yield from shader_outputs(origin.input(branch), textures)
 
 
-Socket: TypeAlias = bpy.types.NodeSocket
-
-
 def feed(target: Socket, value: Any) -> None:
     """Gives `target` a constant, an output, or whatever another input receives."""
     tree = target.id_data
@@ -197,3 +191,7 @@ def redirect(targets: list[Socket], replacement: Socket) -> None:
 
 def consumers(output: Socket) -> list[Socket]:
     return [link.to_socket for link in output.links]
+
+
+def _matching(node: bpy.types.Node, socket: bpy.types.NodeSocket) -> list[bpy.types.NodeSocket]:
+    return [candidate for candidate in node.inputs if candidate.identifier == socket.identifier]

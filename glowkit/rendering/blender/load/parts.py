@@ -6,6 +6,7 @@ import bpy
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from glowkit.assets.gltf.document import SOURCE_VERTEX
 from glowkit.core.arrays import Floats, Integers
 from glowkit.core.limits import Limits
 from glowkit.geometry.mesh import Mesh
@@ -58,7 +59,7 @@ def is_rendered(instance: bpy.types.DepsgraphObjectInstance) -> bool:
 
 
 def _most_subdivided_triangles() -> int:
-    """Known without evaluating the scene, which could take all the memory there is."""
+    """Counts without evaluating the scene, which could take all the memory there is."""
     counts = [0]
     for placed in bpy.context.view_layer.objects:
         if placed.type == "MESH" and not placed.hide_render:
@@ -96,6 +97,8 @@ def _freeze(data: bpy.types.Mesh, materials: list[bpy.types.Material | None]) ->
         corners[:, 4:] = read_array(layer.uv, "vector", np.float32, 2) * (1, -1) + (0, 1)
     # Blender stores a normal for each corner, and its rounding must not split a smooth vertex.
     keys = corners.copy()
+    if numbers := data.attributes.get(SOURCE_VERTEX):
+        keys[:, 0] = read_array(numbers.data, "value", np.float32)[corners.view(np.int32)[:, 0]]
     keys[:, 1:4] = np.rint(keys[:, 1:4] * 50) + 0.0
     _, first, inverse = np.unique(
         keys.view(f"V{keys.strides[0]}").ravel(), return_index=True, return_inverse=True

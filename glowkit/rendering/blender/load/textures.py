@@ -4,12 +4,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 import bpy
 import numpy as np
 
 from glowkit.assets.asset_file import TILE_MARK
-from glowkit.assets.clear_faces import highest_in_cells
+from glowkit.assets.clear_faces import AlphaGrid
 from glowkit.core.arrays import Floats, Integers
 from glowkit.core.limits import Limits
 from glowkit.imaging.colour import linear_to_srgb, srgb_to_linear
@@ -24,11 +25,10 @@ NO_IMAGE = "(a texture with no image)"
 
 @dataclass(frozen=True)
 class TextureSummary:
-    brightest: Floats  # (4,) linear RGBA, as a shader sees it
-    thumbnail: Floats  # (THUMBNAIL_SIZE, THUMBNAIL_SIZE, 3) sRGB, averaged
-    samples: Integers  # (SAMPLE_COUNT, 3) 8-bit sRGB texels
-    alpha_cells: Floats  # the highest alpha in each cell of a grid, top row first
-    size: tuple[int, int]  # width, height
+    brightest: Annotated[Floats, "4"]  # linear RGBA, as a shader sees it
+    thumbnail: Annotated[Floats, "size size 3"]  # sRGB, averaged
+    samples: Annotated[Integers, "count 3"]  # 8-bit sRGB texels
+    alpha: AlphaGrid
 
 
 class Textures:
@@ -40,7 +40,7 @@ class Textures:
         self._summaries: dict[bpy.types.Image, TextureSummary] = {}
 
     def missing(self, images: Iterable[bpy.types.Image | None]) -> list[str]:
-        """The names of those that are absent or damaged."""
+        """The names of the images that are absent or damaged."""
         lost = [image for image in images if not (image and self._is_usable(image))]
         return sorted({_file_name(image) if image else NO_IMAGE for image in lost})
 
@@ -85,6 +85,7 @@ class Textures:
 
 
 def name_of(item: bpy.types.ID) -> str:
+    """Blender holds names as bytes, which need not be UTF-8."""
     try:
         return item.name
     except UnicodeDecodeError as error:
@@ -130,8 +131,7 @@ def _summarise(image: bpy.types.Image) -> TextureSummary:
     # Random texels, because a regular grid can fall in step with a pattern.
     chosen = np.random.default_rng(0).integers(height * width, size=SAMPLE_COUNT)
     return TextureSummary(
-        alpha_cells=highest_in_cells(pixels[::-1, :, 3]),
-        size=(width, height),
+        alpha=AlphaGrid.of(pixels[::-1, :, 3]),
         brightest=brightest,
         thumbnail=grid.reshape(THUMBNAIL_SIZE, 8, THUMBNAIL_SIZE, 8, 3).mean(axis=(1, 3)),
         samples=np.rint(as_srgb(pixels.reshape(height * width, -1)[chosen]) * 255).astype(np.uint8),
