@@ -1,123 +1,146 @@
 """Lists of uids, paths or URLs, as text, CSV, JSON or Parquet."""
 
 import csv
-import itertools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
+import chardet
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from glowkit.assets.asset_file import SUFFIXES
 from glowkit.core.errors import GlowkitError
 
 LIST_SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv", ".json", ".parquet")
 # Best first: a table can have both the file and the web page that it came from.
 ENTRY_COLUMNS = ("sourceuri", "fileidentifier", "uid", "uri", "file", "path", "filename", "url")
-DELIMITERS = ",;\t|"
-_ENTRY = re.compile(
-    r"[0-9a-f]{32}|[a-z][a-z0-9+]*://\S.*|.*\.[a-z0-9]?[a-z][a-z0-9]+", re.IGNORECASE
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
+_SPELLINGS = {f"{name}s": name for name in ENTRY_COLUMNS} | {"licence": "license"}
+_SNIFFER = csv.Sniffer()
+_SNIFFER.preferred = list("\t;|,")  # Commas last: cells of the other tables hold them unquoted.
+_NEEDS_HEADER = "needs a header that calls the entries' column uid, uri, file, path or url"
+
+_UID, _SUFFIX = "[0-9a-fA-F]{32}", "|".join(map(re.escape, SUFFIXES))
+_EXTENSION = r"\.\d?[a-zA-Z]\w+(\?\S*)?"
+# A file of an unknown type is an entry too, so that it gets a row which says so.
+_ENTRY = re.compile(rf"{_UID}|(?=[^#\0-\x1f][^\0-\x1f]*\Z)([\w+]+://.+|/\w.+|.*{_EXTENSION})")
+# A line that has a uid (even a damaged one), a URL or a file name is no title.
+_NO_TITLE = re.compile(
+    rf'(?i)\b[\da-f]{{28,34}}\b|^[\de.,+]{{8,}}$|(^|[,;|\t])[" ]*\w+://|\S({_SUFFIX})\b'
+    rf"|^[^ ,;|\t]+{_EXTENSION}$"
 )
-REMARKS = ("#", "```")
-_TRAILING_COMMENT = re.compile(r"\s+#\s.*")
-# One with a digit lost, or that a spreadsheet took for a number.
-_DAMAGED_UID = re.compile(r"[0-9a-f.,+]{8,}", re.IGNORECASE)
+# A separator ends an entry here. Any other comma in a line of text is part of a name.
+_END_OF_ENTRY = re.compile(rf'(?i)(?:\b{_UID}|{_SUFFIX})[" ]*[,;|]|\t|[,;|][" ]*\w+://')
+_SEPARATOR, _COMMENT = re.compile("[,;|\t]"), re.compile(r"^\s*(#|```).*|\s#\s.*")
 
 # "entry", and whatever else a table gives, under lower-case names without punctuation.
 Listed = dict[str, Any]
+Rows = Iterable[tuple[int, Sequence[Any]]]
 
 
 def read_list(path: Path, name: str) -> Iterator[Listed]:
     suffix = path.suffix.lower()
     try:
         if suffix == ".parquet":
-            yield from _read_parquet(path, name)
+            with pq.ParquetFile(path) as file:
+                header = file.schema_arrow.names if len(file.schema_arrow) > 1 else ["uri"]
+                batches = ([c.to_pylist() for c in b.columns] for b in file.iter_batches(10_000))
+                rows = chain.from_iterable(zip(*batch, strict=True) for batch in batches)
+                yield from _read_rows(header, enumerate(rows, 1), "row")
         elif suffix == ".json":
-            entries = json.loads(path.read_bytes())
-            if not (isinstance(entries, list) and all(isinstance(e, str) for e in entries)):
-                raise GlowkitError(f"{name} must hold a JSON array of uids, paths or URLs")
-            yield from ({"entry": entry.strip()} for entry in entries)
+            if not isinstance(entries := json.loads("".join(_decode(path))), list):
+                raise ValueError("it must hold a JSON array of uids, paths or URLs")
+            yield from _read_rows(["uri"], enumerate(zip(entries), 1), "item")
         else:
-            yield from _read_text(path, name, is_table=suffix in (".csv", ".tsv"))
+            yield from _read_rows(*_find_rows(_decode(path), suffix in (".csv", ".tsv")), "line")
+    except json.JSONDecodeError as error:
+        raise GlowkitError(f"the list {name} is not valid JSON: {error}") from error
     except (OSError, ValueError, csv.Error, pa.ArrowException) as error:
         raise GlowkitError(f"cannot read the list {name}: {error}") from error
 
 
-def _column_names(header: list[str]) -> list[str] | None:
-    names = [re.sub(r"[\W_]", "", cell.lower()) for cell in header]
-    names = [name.removesuffix("s") if name[:-1] in ENTRY_COLUMNS else name for name in names]
-    best = next((name for name in ENTRY_COLUMNS if name in names), None)
-    return ["entry" if name == best else name for name in names] if best else None
-
-
-def _read_parquet(path: Path, name: str) -> Iterator[Listed]:
-    with pq.ParquetFile(path) as file:
-        header = file.schema_arrow.names
-        columns = _column_names(header) or (["entry"] if len(header) == 1 else None)
-        if not columns:
-            raise GlowkitError(f"{name} needs a column named uid, uri, file, path or url")
-        for batch in file.iter_batches(10_000):
-            rows = batch.rename_columns(columns).to_pylist()
-            yield from (row | {"entry": str(row["entry"]).strip()} for row in rows if row["entry"])
-
-
-def _read_text(path: Path, name: str, is_table: bool) -> Iterator[Listed]:
-    with path.open("rb") as raw:
-        start = raw.read(2**20)
-    # Cut at a line end, and to an even length, so that no character is split.
-    start = start[: start.rfind(b"\n") // 2 * 2] if len(start) == 2**20 else start
-    match = charset_normalizer.from_bytes(
-        start, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]
-    ).best()
-    with path.open(encoding=match.encoding if match else "utf-8", newline="") as file:
-        lines: Iterator[str] = (line.lstrip("\ufeff") for line in file)
-        opening = list(itertools.islice(lines, 20))
-        lines = itertools.chain(opening, lines)
-        for number, line in enumerate(opening):
-            delimiter = max(DELIMITERS, key=line.count)
-            header = next(csv.reader([_TRAILING_COMMENT.sub("", line)], delimiter=delimiter), [])
-            if any(map(_is_entry, header)) and not line.startswith(REMARKS):
-                break
-            if columns := _column_names(header):
-                body = itertools.islice(lines, number + 1, None)
-                if len(columns) == 1:
-                    yield from _read_bare(body, name, number + 2, is_table=False)
-                else:
-                    yield from _read_table(body, columns, delimiter)
-                return
-        yield from _read_bare(lines, name, 1, is_table)
-
-
-def _read_table(lines: Iterator[str], columns: list[str], delimiter: str) -> Iterator[Listed]:
-    for cells in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
-        row = dict(zip(columns, map(str.strip, cells), strict=False))
-        is_remark = bool(cells) and cells[0].startswith(REMARKS)
-        if row.get("entry") and not is_remark and _column_names(cells) != columns:
+def _read_rows(header: Sequence[str], rows: Rows, unit: str) -> Iterator[Listed]:
+    columns = _column_names(header)
+    if not (entry_columns := [column for column in ENTRY_COLUMNS if column in columns]):
+        raise ValueError(f"it {_NEEDS_HEADER}")
+    for number, cells in rows:
+        if len(cells) > len(columns) and any(cells):
+            raise ValueError(f"line {number} has too many cells: quote any that hold a separator")
+        row, entry = dict(zip(columns, cells, strict=False)), ""
+        for column in entry_columns:
+            entry = entry or str(row.pop(column, None) or "").strip()
+        if _ENTRY.fullmatch(entry):
+            row.pop("", None)
+            row["entry"] = entry
             yield row
+        elif any(cells) and _column_names(cells) != columns:  # Joined tables repeat the header.
+            raise ValueError(f"{unit} {number}: {entry[:40]!r} is no uid, file or URL")
 
 
-def _read_bare(lines: Iterator[str], name: str, first: int, is_table: bool) -> Iterator[Listed]:
-    """Without a header, an entry is known by its looks. Lines above the first are a title."""
-    started = False
-    for number, text in enumerate(lines, first):
-        line = _TRAILING_COMMENT.sub("", text).strip().strip(DELIMITERS + " ")
-        if not line.strip('"') or line.startswith(REMARKS):
-            continue
-        delimiter = max(DELIMITERS, key=line.count)
-        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-        entries = [cell.strip() for cell in cells if _is_entry(cell)]
-        # A comma in a text file's line is more likely part of a name than the end of a cell.
-        is_one = len(entries) < len(cells) or (line.count("://") == 1 and "://" in cells[0])
-        if not is_table and is_one and _is_entry(line):
-            entries = [line]
-        if not entries and (started or _DAMAGED_UID.fullmatch(line)):
-            raise GlowkitError(f"{name}, line {number}: {line[:40]!r} is no uid, file or URL")
-        started = started or bool(entries)
-        yield from ({"entry": entry} for entry in entries)
+def _column_names(header: Sequence[Any]) -> list[str]:
+    names = (re.sub(r"[\W_]", "", str(cell).lower()) for cell in header)
+    return [_SPELLINGS.get(name, name) for name in names]
 
 
-def _is_entry(text: str) -> bool:
-    return bool(_ENTRY.fullmatch(text.strip()))
+def _decode(path: Path) -> Iterator[str]:
+    with path.open("rb") as raw:
+        # ASCII says nothing about the encoding, and may fill the first million lines.
+        sample = next((b for b in iter(lambda: raw.read(2**20), b"") if not b.isascii()), b"")
+    encoding = chardet.detect(sample, max_bytes=2**20, include_encodings=ENCODINGS)["encoding"]
+    if not encoding:
+        raise ValueError("it is not text in UTF-8, UTF-16 or Windows-1252")
+    with path.open(encoding=encoding, errors="surrogateescape") as file:
+        for number, line in enumerate(file, 1):
+            if not line.isascii() and re.search("[\udc80-\udcff]", line):
+                raise ValueError(f"line {number} is not in {encoding}: save the list as UTF-8")
+            yield line.lstrip("\ufeff")  # Joined files repeat the byte-order mark.
+
+
+def _find_rows(lines: Iterator[str], is_table: bool) -> tuple[list[str], Rows]:
+    """Skips title lines down to the header or the first entry. Returns a header and the rows."""
+    for number, line in enumerate(lines, 1):
+        text = line.partition(" # ")[0].strip(" \n")
+        # The added comma gives a line of one cell a separator too.
+        delimiter = _SNIFFER.sniff(f"{text},", "\t;|,").delimiter
+        cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
+        is_title = not _NO_TITLE.search(text)
+        if is_title and set(_column_names(cells)) & set(ENTRY_COLUMNS):
+            if len(cells) == 1:
+                return cells, _text_rows(lines, number + 1)
+            return cells, _table_rows(lines, number + 1, delimiter)
+        if (not is_title or number > 1000) and not text.startswith("# "):
+            if not is_table or not any(cells[1:]):
+                return ["uri"], _text_rows(chain([line], lines), number)
+            header = ["uri" if _ENTRY.fullmatch(cell.strip()) else "" for cell in cells]
+            # A line above may be a header of other names, whose credits would be lost.
+            if number > 1 or header.count("uri") != 1:
+                raise ValueError(f"the table at line {number} {_NEEDS_HEADER}")
+            return header, _table_rows(chain([line], lines), number, delimiter)
+    return ["uri"], []
+
+
+def _text_rows(lines: Iterator[str], first: int) -> Rows:
+    for number, line in enumerate(lines, first):
+        text = _COMMENT.sub("", line) if "#" in line or "`" in line else line
+        text = text.strip(' \xa0\t\n",;|')
+        if _SEPARATOR.search(text) and _END_OF_ENTRY.search(text):
+            raise ValueError(f"line {number} holds more than one entry or cell")
+        yield number, [text]
+
+
+def _table_rows(lines: Iterator[str], first: int, delimiter: str) -> Rows:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    number = first
+    try:
+        for cells in reader:
+            if not (cells and cells[0].startswith(("# ", "```"))):
+                yield number, [cell.strip() for cell in cells]
+            elif any(map(_ENTRY.fullmatch, cells[1:])):
+                raise ValueError(f"line {number} may be a comment or a row: remove it, or its '# '")
+            number = first + reader.line_num
+    except csv.Error as error:
+        raise ValueError(f"line {number} has an unclosed or stray quote ({error})") from error
