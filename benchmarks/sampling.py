@@ -27,14 +27,14 @@ def thrice(tensor):
 def three_branches(unet, conditions):
     dino = conditions.dino
     branches = Conditions(
-        thrice(conditions.geometry),
-        [*map(thrice, conditions.voxels)],
-        torch.cat([0 * dino, 0 * dino, dino]),
-        thrice(conditions.reference),
+        geometry=thrice(conditions.geometry),
+        voxels=[*map(thrice, conditions.voxels)],
+        dino=torch.cat([0 * dino, 0 * dino, dino]),
+        reference=thrice(conditions.reference),
         reference_scale=dino.new_tensor([0, 1, 1]),
     )
     for context in unet._contexts(branches):
-        context.memories = None
+        context.kv_cache = None
     return branches
 
 
@@ -63,7 +63,8 @@ def random_conditions(model, settings, device=DEVICE):
         torch.randn(shape).to(device, model.precision)
         for shape in [(1, views, 8, side // 8, side // 8), (1, 257, 1536), (1, 4, *[side // 8] * 2)]
     )
-    return Conditions(geometry, [level[None] for level in voxels], dino, reference)
+    voxels = [level[None] for level in voxels]
+    return Conditions(geometry=geometry, voxels=voxels, dino=dino, reference=reference)
 
 
 def main():
@@ -97,10 +98,7 @@ def main():
         for steps in (1, None):
             with timed() as taken:
                 model.generate(maps[..., :3], maps[..., 1:], maps[..., 0], maps[0], steps=steps)
-        print(
-            f"{name:9}{taken.seconds:6.2f} s for all of generate{taken.memory}",
-            flush=True,
-        )
+        print(f"{name:9}{taken.seconds:6.2f} s for all of generate{taken.memory}", flush=True)
 
     plain = measure("plain", sample_plainly)
     measure("eager", sample, plain)

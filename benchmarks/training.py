@@ -19,7 +19,7 @@ import glowkit
 from glowkit.models.preprocessing import level_voxels
 from glowkit.training.context import TrainContext
 from glowkit.training.data import TrainingAssets
-from glowkit.training.emissiongen.targets import LatentStore, Maps, read_maps
+from glowkit.training.emissiongen.targets import LatentCache, Maps, read_maps
 from glowkit.training.emissiongen.unet_task import EmissionTask
 from glowkit.training.loop import Trainer, example_indices
 
@@ -50,7 +50,9 @@ class PlainTask(EmissionTask):
         with torch.no_grad():
             latents = torch.stack([vae.encode(images) for images in maps.targets()], 1)
             encoded = {
-                "geometry": vae.encode_geometry(maps.normal, maps.position, maps.coverage),
+                "geometry": self._model.encode_geometry(maps.normal, maps.position, maps.coverage)[
+                    0
+                ],
                 "brightest": vae.decode(latents[:, 1]).amax(dim=1),
                 "latents": latents,
             }
@@ -108,8 +110,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         context = TrainContext(Path(folder), settings, progress=False)
         plain_task = PlainTask(model, assets, MapStore(settings), settings)
-        store = LatentStore(context.scratch, model.autoencoder, 4, settings)
-        store.fill(assets, (STEPS + 1) * settings.batch_size, model.autoencoder, context)
+        store = LatentCache(context.scratch, model, settings)
+        store.fill(assets, (STEPS + 1) * settings.batch_size, model, context)
         task = EmissionTask(model, assets, store, settings)
         plain = None
         for recomputes in (True, False):

@@ -24,7 +24,8 @@ from glowkit.evaluation.run import evaluate
 from glowkit.evaluation.settings import Split, StudySettings
 from glowkit.manifests.reader import open_dataset
 from glowkit.samples import write_samples
-from glowkit.training.run import checked_settings, train
+from glowkit.training.presets import preset_settings, with_changes
+from glowkit.training.run import train
 
 FULL = "full"
 # Each name is also a folder. The second and third are the paper's two ablations.
@@ -46,20 +47,6 @@ _SHOWN = {
     "strength_rmse": "Strength RMSE ↓",
 }
 _CURATION = {"render": {"resolution": 64, "samples": 16}, "split": {"test": 0.15}}
-# As many examples as a CPU can give, nearly all of pure noise. At lower timesteps the noisy latent
-# gives the answer away, and a short run learns little from the mesh.
-_TRAINING = {
-    "steps": 2500,
-    "batch_size": 4,
-    "examples_at_once": 4,
-    "learning_rate": 1.5e-3,
-    "views": 2,
-    "network": {"widths": (32, 64, 64), "copies_colours": True},
-    "loss": {"timestep_shift": 100},
-    "sampling_steps": 1,
-    "recolour": True,
-    "references": {"paired": False, "backgrounds": False, "augment": 0},
-}
 
 
 def study(
@@ -74,11 +61,8 @@ def study(
     `real` is a source of other assets, which are scored and never trained on.
     """
     settings, folder = StudySettings.check(settings), files.local_output(out, "a study")
-    curation, training = (
-        layered(_CURATION, settings.curation),
-        layered(_TRAINING, settings.training),
-    )
-    checked_settings("emission", settings.preset, training)
+    curation = layered(_CURATION, settings.curation)
+    with_changes(preset_settings("emission", settings.preset), settings.training)  # Fails early.
     tests: dict[str, tuple[Path, Split]] = {"generated": (folder / "dataset", "test")}
     curate = glowkit.curate  # Raises here, before any work, if the `curate` extra is missing.
     write_samples(folder / "samples", settings.count)
@@ -98,7 +82,7 @@ def study(
             folder / "dataset",
             checkpoint,
             settings.preset,
-            layered(training, changes),
+            layered(settings.training, changes),
             progress=progress,
         )
         for kind, (data, split) in tests.items():

@@ -1,1 +1,1 @@
-"""Networks, their preprocessing, and their checkpoints."""
+"""The networks, their preprocessing and their checkpoint files."""

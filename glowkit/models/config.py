@@ -1,4 +1,4 @@
-"""What a checkpoint records of each network. Free of torch, so that settings are checked first."""
+"""The files of a checkpoint and the config of each network. This module imports no torch."""
 
 import re
 from typing import Annotated, Self
@@ -8,34 +8,44 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_
 from glowkit.core.settings import Settings
 from glowkit.manifests.labels import LabelTable, Share
 
-UNET_FILE, SEGMENTER_FILE = "unet.safetensors", "segmenter.safetensors"
+UNET_FILE, STRENGTH_FILE = "unet.safetensors", "strength.safetensors"
+PATCH_AUTOENCODER_FILE, SEGMENTER_FILE = "autoencoder.safetensors", "segmenter.safetensors"
+VAE_FOLDER, DINO_FOLDER, SAM_FOLDER = "vae", "dino", "sam"
 PAINT = "tencent/Hunyuan3D-2.1"
 DINO_OF_PAINT = "facebook/dinov2-giant"
-ROTARY_HEAD_MULTIPLE = 16  # A head splits 3:3:2 between the axes, in pairs of channels.
 
 # `--set` gives a list as text, such as "64,128" or "[64, 128]".
 _listed = BeforeValidator(lambda it: re.findall(r"[^][(),\s]+", it) if isinstance(it, str) else it)
+Widths = Annotated[tuple[PositiveInt, ...], _listed, Field(min_length=1)]
 Resolution = Annotated[int, Field(ge=8, le=2048)]
 DinoResolution = Annotated[int, Field(gt=0, le=1036, multiple_of=14)]
 
 
 class Architecture(Settings):
-    """The shape of both UNets. The defaults are Paint's."""
+    """The shape of both branches of the UNet. The defaults are Paint's."""
 
-    widths: Annotated[tuple[PositiveInt, ...], _listed] = Field(
-        (320, 640, 1280, 1280), min_length=1
-    )
+    widths: Widths = (320, 640, 1280, 1280)
+    """The channels of each level, from the finest to the coarsest."""
     attention_levels: Annotated[tuple[NonNegativeInt, ...], _listed] = (0, 1, 2)
+    """The levels that have transformer blocks, as indices into widths."""
     layers: PositiveInt = 2
-    head_size: int = Field(64, gt=0, multiple_of=ROTARY_HEAD_MULTIPLE)
+    """The layers in each level."""
+    # RoPE splits a head 3:3:2 between the axes, in pairs of channels.
+    head_size: int = Field(64, gt=0, multiple_of=16)
+    """The channels of an attention head."""
     norm_groups: PositiveInt = 32
+    """The groups of each group norm."""
     context_width: PositiveInt = 1024
+    """The channels of the learned tokens and of the projected DINOv2 tokens."""
     text_tokens: PositiveInt = 77
+    """The learned tokens that stand in for each material's text prompt."""
     tokens_per_dino_feature: PositiveInt = 4
-    # The last layer gives the clean latent, and the velocity follows by formula. A small new
-    # network would otherwise spend its training learning to pass the noise through.
+    """The tokens that each DINOv2 feature is projected to."""
+    # A small new network would otherwise spend its training learning to pass the noise through.
     outputs_clean: bool = False
-    copies_colours: bool = False  # The last layer also attends to the reference's own latents.
+    """The last layer predicts the clean latent, and the velocity is computed from it."""
+    copies_colours: bool = False
+    """The last layer also attends to the reference's latents. It needs outputs_clean."""
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
@@ -54,9 +64,13 @@ class Usage(Settings):
     """How a trained UNet is fed and sampled. The defaults are Paint's."""
 
     resolution: Resolution = 512
+    """The side of each view, in pixels."""
     dino_resolution: DinoResolution = 224
+    """The side of the picture that DINOv2 reads, in pixels."""
     sampling_steps: int = Field(15, ge=1, le=1000)
+    """The checkpoint's default number of sampling steps."""
     guidance: float = Field(3.0, ge=0)
+    """The checkpoint's default scale of classifier-free guidance."""
 
 
 class UNetConfig(Settings):
@@ -69,9 +83,13 @@ class UNetConfig(Settings):
 
 class PatchAutoencoderConfig(Settings):
     patch_size: PositiveInt = 4
+    """The side of the patch that one latent covers, in pixels."""
     latent_channels: PositiveInt = 16
+    """The channels of a latent."""
     width: PositiveInt = 64
+    """The channels of the hidden layers."""
     layers: PositiveInt = 2
+    """The residual blocks of the encoder, and of the decoder."""
 
 
 class StrengthConfig(Settings):
@@ -86,15 +104,17 @@ class StrengthConfig(Settings):
 
 class SegmenterShape(Settings):
     resolution: int = Field(1024, ge=32, le=2048, multiple_of=32)
-    width: int = Field(512, gt=0, multiple_of=16)  # Of the UperNet head.
-    # Not the paper's: layers that go from nearby pixels straight to the classes. On little data,
-    # the head alone learns its assets by heart before it learns what colours mean.
+    """The side of the picture that SAM reads, in pixels."""
+    width: int = Field(512, gt=0, multiple_of=16)
+    """The channels of the UperNet head."""
+    # On little data, the head alone memorises its assets before it learns what colours mean.
     colour_path: bool = False
+    """Adds small layers from nearby pixels straight to the classes. The paper has none."""
 
 
 class SegmenterConfig(SegmenterShape):
     sam_width: PositiveInt
     labels: LabelTable
-    # A prototype's vote is `trust` parts the network's, and for the rest its share in `prior`.
+    # A prototype's vote is trust * the network's probability + (1 - trust) * its prior.
     trust: Share = 1.0
     prior: tuple[Share, ...] = ()

@@ -1,4 +1,4 @@
-"""Where a trained network runs."""
+"""Chooses the device that a network runs on, and reports a full GPU in one line."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ from glowkit.core.errors import GlowkitError
 
 
 def chosen_device(name: str | None) -> torch.device:
-    """By default a GPU, if there is one."""
+    """The named device. The default is a GPU if there is one."""
     try:
         device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
         torch.empty(0, device=device)
@@ -19,8 +19,8 @@ def chosen_device(name: str | None) -> torch.device:
 
 
 @contextmanager
-def when_gpu_is_full(remedy: str) -> Iterator[None]:
-    """Works as a decorator too."""
+def when_gpu_is_full(remedy: str = "free some of it, or use --device cpu") -> Iterator[None]:
+    """Replaces torch's long out-of-memory report. It also works as a decorator."""
     try:
         yield
     except torch.OutOfMemoryError as error:

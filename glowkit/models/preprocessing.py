@@ -1,4 +1,6 @@
-"""How pictures and maps are laid out for the networks, in training and in use alike."""
+"""Prepares pictures and maps for the networks, in the same way for training and inference."""
+
+from typing import Annotated
 
 import numpy as np
 import torch
@@ -10,8 +12,9 @@ from glowkit.core.errors import GlowkitError
 
 BLACK, GREY, WHITE = 0.0, 127 / 255, 1.0
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-_OBJECT_SHARE = 0.85  # Of the frame's side: within what DINOv2 keeps of it.
-_FAINTEST_ALPHA = 0.1  # Of the picture's highest. Haze and soft shadows do not widen the frame.
+_OBJECT_SHARE = 0.85  # The object then fits inside DINOv2's centre crop.
+_FAINTEST_ALPHA = 0.1  # A share of the highest alpha, so that haze does not widen the frame.
+_VOXELS_PER_TOKEN = 8
 
 
 def channels_first(images: Floats) -> Tensor:
@@ -23,18 +26,18 @@ def channels_last(images: Tensor) -> Floats:
 
 
 def standardised(images: Tensor) -> Tensor:
-    """By ImageNet's statistics, as DINOv2 and SAM expect."""
+    """Normalises by ImageNet's statistics, as DINOv2 and SAM expect."""
     mean, deviation = (images.new_tensor(rgb)[:, None, None] for rgb in (_MEAN, _DEVIATION))
     return (images - mean) / deviation
 
 
 def resampled(image: Tensor, side: int) -> Tensor:
-    """A square picture. Reduced, a pixel is the mean of its own area, as in a render."""
+    """Resizes a square picture. Shrinking averages each pixel's area, as a render does."""
     return interpolate(image[None], side, mode="area" if image.shape[-1] > side else "bilinear")[0]
 
 
-def framed(picture: Floats, resolution: int) -> Tensor:
-    """(height, width, 4) with straight alpha to a premultiplied (4, resolution, resolution).
+def framed(picture: Annotated[Floats, "h w 4"], resolution: int) -> Annotated[Tensor, "4 s s"]:
+    """Fits a picture with straight alpha into a square, and premultiplies it.
 
     A cut-out is centred at one size. An opaque picture is kept whole, and padded with the colour
     of its border.
@@ -64,12 +67,12 @@ def over(premultiplied: Tensor, background: Tensor | float) -> Tensor:
 
 
 def geometry_image(colours: Tensor, coverage: Tensor) -> Tensor:
-    """A normal or position map on white. `coverage` is (view, 1, height, width)."""
+    """Blends a normal or position map onto white."""
     return colours * coverage + WHITE * (1 - coverage)
 
 
 def material_image(colours: Tensor, coverage: Tensor, background: float) -> Tensor:
-    """Outlines are not blended, so that every painted pixel is the surface's own colour."""
+    """Puts a map on a background without blending, so that edges keep the surface's colour."""
     return torch.where(coverage > 0, colours, background)
 
 
@@ -78,14 +81,12 @@ def level_voxels(position: Tensor, coverage: Tensor, latent_side: int, levels: i
     return [voxel_indices(on_white, latent_side >> level) for level in range(levels)]
 
 
-VOXELS_PER_TOKEN = 8
+def voxel_indices(
+    position: Annotated[Tensor, "... 3 h w"], grid: int
+) -> Annotated[Tensor, "... grid*grid 3"]:
+    """The voxel that each token shows, from position maps on white. RoPE uses it as a position.
 
-
-def voxel_indices(position: Tensor, grid: int) -> Tensor:
-    """The voxel that each of grid x grid tokens shows.
-
-    (..., 3, height, width) position maps on white become (..., grid * grid, 3). The arithmetic is
-    in half precision, as Paint's is: in single precision a few indices move by one.
+    The arithmetic is in half precision, as Paint's is. In single precision a few indices differ.
     """
     cells = position.half().unflatten(-1, (grid, -1)).unflatten(-3, (grid, -1))
     on_object = (cells != 1).all(dim=-5, keepdim=True)
@@ -94,5 +95,5 @@ def voxel_indices(position: Tensor, grid: int) -> Tensor:
     total = (cells * on_object).sum(dim=(-3, -1), dtype=torch.float16)
     mean = total / count.clamp(min=1)
     is_covered = count >= cells.shape[-3] * cells.shape[-1] // 16
-    indices = (mean * is_covered * (VOXELS_PER_TOKEN * grid - 1)).round()
+    indices = (mean * is_covered * (_VOXELS_PER_TOKEN * grid - 1)).round()
     return indices.flatten(-2).transpose(-1, -2).to(torch.int16)

@@ -1,1 +1,1 @@
-"""Fits the models to a curated dataset."""
+"""Trains the models on a curated dataset."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
@@ -16,12 +16,13 @@ from glowkit.core import files
 from glowkit.core.errors import GlowkitError
 from glowkit.training.settings import Machine
 
+SCRATCH_FOLDER = "training"  # It holds the files that only resuming needs.
+
 
 class TrainContext:
     def __init__(self, folder: Path, machine: Machine, progress: bool) -> None:
         self.folder, self.machine = folder, machine
-        # Everything that only resuming needs.
-        self.scratch = folder / "training"
+        self.scratch = folder / SCRATCH_FOLDER
         self.accelerator = Accelerator(
             cpu=not torch.cuda.is_available(),
             mixed_precision="no",  # `autocast` below covers the frozen networks too.
@@ -50,22 +51,22 @@ class TrainContext:
         self.accelerator.wait_for_everyone()
 
     def load(self, examples: Dataset[Any], **order: Any) -> Iterator[Any]:
-        """On the device, made ahead by the workers."""
+        """Yields batches on the device. The loader's workers prepare them ahead."""
         is_gpu = self.device.type == "cuda"
         loader = DataLoader(examples, num_workers=self.machine.workers, pin_memory=is_gpu, **order)
         try:
             for batch in loader:
                 yield send_to_device(batch, self.device, non_blocking=is_gpu)
         except (GlowkitError, OSError) as error:
-            # torch raises a worker's error anew, with its whole traceback for a message.
+            # torch raises a worker's error again, with the whole traceback as its message.
             _, is_relayed, message = str(error).rpartition(f"{type(error).__name__}: ")
             if not is_relayed:
                 raise
             raise GlowkitError(message.strip()) from error
 
     @contextmanager
-    def claimed(self) -> Iterator[None]:
-        """No other run writes to the folder meanwhile."""
+    def claimed(self) -> Iterator[Self]:
+        """Locks the folder against other runs."""
         with ExitStack() as held:
             if self.is_main:
                 try:
@@ -75,4 +76,4 @@ class TrainContext:
                 for folder in (self.folder, self.scratch):
                     files.remove_partials(str(folder))
             self.wait()
-            yield
+            yield self

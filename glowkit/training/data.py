@@ -1,4 +1,4 @@
-"""Which assets are trained on, and in what order."""
+"""Chooses the assets to train on, and gives them in a reproducible order."""
 
 import hashlib
 import zlib
@@ -13,8 +13,6 @@ import torch
 from glowkit.core.errors import GlowkitError
 from glowkit.manifests.reader import Asset, Dataset
 from glowkit.training.settings import DataChoice
-
-VALIDATION_COUNT = 4
 
 Example = dict[str, Any]
 
@@ -40,18 +38,18 @@ class TrainingAssets:
         self.ids: list[str] = chosen["asset_id"].to_pylist()
         self.strength_range = pc.min_max(pc.list_flatten(chosen["valid_strengths"])).as_py()
         held_out = [] if is_all else usable.filter(pc.field("split") == "validation")["asset_id"]
-        # Curves are named for what they were measured on.
+        # This name tells a reader of the curves which assets they were measured on.
         self.validation_name = "validation" if len(held_out) else "training_assets"
         self._validation_ids = [str(id_) for id_ in held_out] or self.ids
         drawn_from = chosen.select(["render_hash", "valid_strengths", "reference_views"])
         self.digest = hashlib.sha256(str(drawn_from.to_pydict()).encode()).hexdigest()[:16]
 
     def at(self, index: int) -> Asset:
-        """In an endless stream that goes through every asset, in a new order each time."""
+        """The asset at `index` of an endless stream, which is reshuffled for each epoch."""
         epoch, place = divmod(index, len(self.ids))
         return self.dataset[self.ids[_order(self._seed, epoch, len(self.ids))[place]]]
 
-    def for_validation(self, count: int = VALIDATION_COUNT) -> list[Asset]:
+    def for_validation(self, count: int = 4) -> list[Asset]:
         return [self.dataset[id_] for id_ in self._validation_ids[:count]]
 
     def random(self, purpose: str, index: int) -> np.random.Generator:
@@ -59,9 +57,9 @@ class TrainingAssets:
 
 
 class Examples(torch.utils.data.Dataset[Example]):
-    """Example i depends on nothing but i and the seed.
+    """Example i depends only on i and the seed.
 
-    So any rank or worker can make any example, and resuming needs no state but the step.
+    Any process can therefore make any example, and resuming needs only the step.
     """
 
     def __init__(

@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import pytest
 import torch
+from support.training_tools import brief_settings
 
 from glowkit import GlowkitError
 from glowkit.models.config import UNetConfig
 from glowkit.models.emissiongen.unet import ColourCopier, Conditions, DualBranchUNet
-from glowkit.training.run import checked_settings
 
 
 def two_tone(count):
@@ -35,11 +35,14 @@ def test_it_soon_learns_where_to_find_colours_that_it_has_never_seen():
 @torch.no_grad()
 def test_a_dropped_reference_gives_no_colours():
     torch.manual_seed(0)
-    shape = checked_settings("emission", "tiny", {"network": {"copies_colours": True}}).network
+    shape = brief_settings(network={"copies_colours": True}).network
     unet = DualBranchUNet(UNetConfig(architecture=shape, latent_channels=4, dino_width=8))
     voxels = [torch.zeros(2, 2, tokens, 3) for tokens in (16, 4)]
     given = Conditions(
-        torch.randn(2, 2, 8, 4, 4), voxels, torch.randn(2, 1, 8), torch.randn(2, 4, 4, 4)
+        geometry=torch.randn(2, 2, 8, 4, 4),
+        voxels=voxels,
+        dino=torch.randn(2, 1, 8),
+        reference=torch.randn(2, 4, 4, 4),
     )
     noisy, timesteps = torch.randn(2, 2, 2, 4, 4, 4), torch.tensor([999, 500])
     kept, absent, second_dropped = (
@@ -52,4 +55,4 @@ def test_a_dropped_reference_gives_no_colours():
 
 def test_a_network_that_gives_velocities_cannot_copy():
     with pytest.raises(GlowkitError, match="copies_colours needs outputs_clean"):
-        checked_settings("emission", "paper", {"network": {"copies_colours": True}})
+        brief_settings(network={"copies_colours": True, "outputs_clean": False})

@@ -38,7 +38,7 @@ def paint(tmp_path_factory):
     return write_paint(tmp_path_factory.mktemp("paint"), vae, dino_width=32)
 
 
-def test_painting_is_seeded_and_follows_the_picture(model, asset):
+def test_generation_is_seeded_and_follows_the_picture(model, asset):
     geometry, picture = geometry_of(asset), asset.views["front"].reference()
     first, again = (model.generate(*geometry, picture, steps=2) for _ in range(2))
     for name in ("albedo", "emission"):
@@ -53,7 +53,7 @@ def test_painting_is_seeded_and_follows_the_picture(model, asset):
 
 
 @pytest.mark.parametrize("precision", [torch.float16, torch.bfloat16])
-def test_half_precision_paints_nearly_the_same(model, brief_run, asset, precision):
+def test_half_precision_generates_nearly_the_same(model, brief_run, asset, precision):
     inputs = *geometry_of(asset), asset.views["front"].reference()
     reduced = EmissionGen.from_pretrained(brief_run).to("cpu", precision)
     assert reduced.generate(*inputs)["albedo"] == pytest.approx(
@@ -71,7 +71,12 @@ def test_the_sampler_arrives_where_an_ideal_model_leads():
         clean = 0.25 if conditions.reference is None else 0.5
         return velocity_towards(clean, noisy, timesteps)
 
-    conditions = Conditions(torch.zeros(1, 3, 8, 2, 2), [], torch.ones(1, 5, 4), torch.zeros(1))
+    conditions = Conditions(
+        geometry=torch.zeros(1, 3, 8, 2, 2),
+        voxels=[],
+        dino=torch.ones(1, 5, 4),
+        reference=torch.zeros(1),
+    )
     latents = sample(ideal, conditions, steps=15, guidance=3, seed=0)
     assert latents.numpy() == pytest.approx(np.full((1, 2, 3, 4, 2, 2), 1.0), abs=1e-3)
     assert (len(seen), seen[:6:2], seen[-1]) == (30, [999, 932, 866], 66)
@@ -80,8 +85,8 @@ def test_the_sampler_arrives_where_an_ideal_model_leads():
 def test_paint_itself_gives_metallic_and_roughness(paint, brief_run, asset, caplog):
     usage = Usage(resolution=32, dino_resolution=28, sampling_steps=2)
     model = EmissionGen.from_paint(paint, dino=brief_run / "dino", usage=usage)
-    painted = model.generate(*geometry_of(asset), asset.views["front"].reference())
-    assert {name: maps.shape[-1] for name, maps in painted.items()} == {
+    generated = model.generate(*geometry_of(asset), asset.views["front"].reference())
+    assert {name: maps.shape[-1] for name, maps in generated.items()} == {
         "albedo": 3,
         "metallic_roughness": 2,
     }
@@ -114,7 +119,7 @@ def cut_short(folder):
 
 
 def from_the_future(folder):
-    save_file({}, folder / "unet.safetensors", {"format_version": "2", "config": "{}"})
+    save_file({}, folder / "unet.safetensors", {"format_version": "99", "config": "{}"})
 
 
 @pytest.mark.parametrize(
@@ -127,7 +132,7 @@ def from_the_future(folder):
         ),
         (lambda folder: shutil.rmtree(folder / "dino"), "dino: there is no such folder"),
         (cut_short, "damaged"),
-        (from_the_future, "format 2"),
+        (from_the_future, "format 99"),
     ],
 )
 def test_a_bad_checkpoint_gets_one_line(brief_run, tmp_path, damage, message):
@@ -137,7 +142,7 @@ def test_a_bad_checkpoint_gets_one_line(brief_run, tmp_path, damage, message):
     assert "\n" not in str(raised.value)
 
 
-def test_compiled_parts_are_whole_graphs_and_paint_the_same(brief_run, asset, monkeypatch):
+def test_compiled_parts_are_whole_graphs_and_generate_the_same(brief_run, asset, monkeypatch):
     """Traced only, since writing kernels takes minutes."""
     graphs, compile_ = [], torch.compile
 

@@ -7,9 +7,14 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import glowkit
 from glowkit.core.settings import layered
+from glowkit.training.presets import preset_settings, with_changes
 
 BRIEF = {"steps": 4, "sampling_steps": 1, "autoencoder": {"steps": 3}, "strength": {"steps": 2}}
 WEIGHT_FILES = ("unet.safetensors", "autoencoder.safetensors", "strength.safetensors")
+
+
+def brief_settings(**changes):
+    return with_changes(preset_settings("emission", "tiny"), layered(BRIEF, changes))
 
 
 def train_briefly(data, out, **changes):

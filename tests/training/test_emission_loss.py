@@ -4,23 +4,21 @@ import numpy as np
 import pytest
 import torch
 from diffusers import DDIMScheduler
-from support.training_tools import BRIEF, train_briefly
+from support.training_tools import brief_settings, train_briefly
 from torch.utils.data import default_collate
 
-from glowkit.core.settings import layered
 from glowkit.imaging.scores import SRGB_GLOW_THRESHOLD, emission_dice
 from glowkit.models.emissiongen.diffusion import SCHEDULE, velocity_towards
 from glowkit.models.emissiongen.predictor import EmissionGen
 from glowkit.training.data import TrainingAssets
-from glowkit.training.emissiongen.targets import LatentStore, read_maps
+from glowkit.training.emissiongen.targets import LatentCache, read_maps
 from glowkit.training.emissiongen.unet_task import (
     EmissionTask,
     dice_loss,
     soft_glow,
     velocity_losses,
 )
-from glowkit.training.presets import PRESETS
-from glowkit.training.settings import EmissionSettings, Loss
+from glowkit.training.settings import Loss
 
 STEEPNESS = Loss().dice_steepness
 
@@ -86,10 +84,10 @@ def test_emission_dice_counts_linear_light_on_the_object():
 
 @pytest.fixture
 def task(sample_dataset, brief_run):
-    settings = EmissionSettings.check(layered(PRESETS["tiny"], BRIEF))
+    settings = brief_settings()
     model = EmissionGen.from_pretrained(brief_run)
-    store = LatentStore(brief_run / "training/latents", model.autoencoder, 2, settings)
-    return EmissionTask(model, TrainingAssets(sample_dataset, settings), store, settings)
+    cache = LatentCache(brief_run / "training/latents", model, settings)
+    return EmissionTask(model, TrainingAssets(sample_dataset, settings), cache, settings)
 
 
 def test_the_dice_term_alone_reaches_the_unet(task):
@@ -118,10 +116,10 @@ def test_dice_is_taken_on_the_predicted_clean_latent(task, monkeypatch):
 def test_recolouring_swaps_the_references_and_the_targets_alike(sample_dataset, tmp_path):
     changes = {"recolour": True}
     run = train_briefly(sample_dataset, tmp_path, **changes)
-    settings = EmissionSettings.check(layered(PRESETS["tiny"], BRIEF | changes))
+    settings = brief_settings(**changes)
     model, assets = EmissionGen.from_pretrained(run), TrainingAssets(sample_dataset, settings)
-    store = LatentStore(run / "training/latents", model.autoencoder, 2, settings)
-    examples, orders = EmissionTask(model, assets, store, settings).examples, set()
+    cache = LatentCache(run / "training/latents", model, settings)
+    examples, orders = EmissionTask(model, assets, cache, settings).examples, set()
     channel_numbers = torch.arange(3).view(1, 3, 1, 1)
     for index in range(8):
         with patch(

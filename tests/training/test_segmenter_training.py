@@ -17,11 +17,10 @@ from glowkit.manifests.labels import MIO
 from glowkit.models.segmenter.network import resized_sam, untrained_sam
 from glowkit.models.segmenter.predictor import Segmenter
 from glowkit.rendering.rasteriser import Rasteriser
-from glowkit.training.presets import MATERIAL_PRESETS
+from glowkit.training.presets import preset_settings
 from glowkit.training.segmenter.labelled_pictures import open_pictures, squared
-from glowkit.training.settings import SegmenterSettings
 
-TINY = SegmenterSettings(**MATERIAL_PRESETS["tiny"])
+TINY = preset_settings("materials", "tiny")
 
 
 def train(data, out, **settings):
@@ -33,10 +32,10 @@ def weights_of(folder):
 
 
 def test_the_paper_preset_is_the_papers():
-    paper = SegmenterSettings(**MATERIAL_PRESETS["paper"])
+    paper = preset_settings("materials", "paper")
     assert (paper.resolution, paper.batch_size, paper.steps) == (1024, 8, 80_000)
     assert (paper.learning_rate, paper.weight_decay, paper.freeze_sam) == (6e-5, 0.01, False)
-    small = SegmenterSettings(**MATERIAL_PRESETS["small"])
+    small = preset_settings("materials", "small")
     assert small.start_from == paper.start_from == "facebook/sam-vit-base"
 
 

@@ -12,14 +12,14 @@ from transformers import AutoImageProcessor
 from glowkit import GlowkitError
 from glowkit.imaging.colour import srgb_to_linear
 from glowkit.models import preprocessing
-from glowkit.models.emissiongen.blocks import rope_angles, rotate
+from glowkit.models.emissiongen.blocks import apply_rope, rope_angles
 from glowkit.models.emissiongen.encoders import Dino
 from glowkit.training.data import TrainingAssets
 from glowkit.training.emissiongen.references import augmented, draw_shots
 from glowkit.training.emissiongen.targets import read_maps
-from glowkit.training.loop import learning_rate, parts_of_a_step
-from glowkit.training.presets import PRESETS
-from glowkit.training.settings import EmissionSettings, Optimisation, References, Run
+from glowkit.training.loop import learning_rate, micro_batches
+from glowkit.training.presets import preset_settings
+from glowkit.training.settings import DataChoice, Optimisation, References
 
 FAINT = SimpleNamespace(reference_views={1.5: ["top"], 2.0: ["top", "left"], 3.0: ["left"]})
 
@@ -105,17 +105,19 @@ def test_smaller_maps_keep_the_light_and_the_coverage(asset):
 
 
 @given(st.tuples(*[st.integers(0, 100)] * 3))
-def test_rotary_scores_depend_on_the_offset_alone(shift):
+def test_rope_scores_depend_on_the_offset_alone(shift):
     heads = torch.randn(2, 32, generator=torch.Generator().manual_seed(0))
     voxels = torch.tensor([[3, 40, 7], [20, 2, 9]])
-    turned = [rotate(heads, rope_angles(at, 32)) for at in (voxels, voxels + torch.tensor(shift))]
-    here, there = (float(pair[0] @ pair[1]) for pair in turned)
+    rotated = [
+        apply_rope(heads, rope_angles(at, 32)) for at in (voxels, voxels + torch.tensor(shift))
+    ]
+    here, there = (float(pair[0] @ pair[1]) for pair in rotated)
     assert here == pytest.approx(there, abs=1e-3)
     assert here != pytest.approx(float(heads[0] @ heads[1]), abs=0.1)
 
 
 def test_every_asset_comes_once_an_epoch(sample_dataset):
-    assets = TrainingAssets(sample_dataset, Run(resolution=32, split="all"))
+    assets = TrainingAssets(sample_dataset, DataChoice(resolution=32, split="all"))
     epochs = [tuple(assets.at(4 * epoch + at).asset_id for at in range(4)) for epoch in range(5)]
     assert all(sorted(epoch) == sorted(sample_dataset) for epoch in epochs)
     assert len(set(epochs)) > 1
@@ -124,18 +126,16 @@ def test_every_asset_comes_once_an_epoch(sample_dataset):
 @given(st.integers(1, 8), st.integers(1, 5), st.integers(1, 6))
 def test_processes_share_each_batch_exactly(processes, each, at_once):
     settings = Optimisation(batch_size=processes * each, examples_at_once=at_once)
-    parts = [
-        part for rank in range(processes) for part in parts_of_a_step(settings, rank, processes)
-    ]
+    parts = [part for rank in range(processes) for part in micro_batches(settings, rank, processes)]
     assert sorted(place for part in parts for place in part) == list(range(processes * each))
     assert max(map(len, parts)) <= at_once
 
 
 def test_the_paper_preset_is_the_papers():
-    paper = EmissionSettings.check(PRESETS["paper"])
+    paper = preset_settings("emission", "paper")
     assert (paper.views, paper.resolution, paper.batch_size, paper.steps) == (6, 512, 8, 50_000)
     shares = {499: 0.5, 999: 1, 5500: 0.55, 9999: 0.1, 10_499: 0.5, 11_000: 0.9, 21_000: 0.81}
     for step, share in shares.items():
         assert math.isclose(learning_rate(step, paper), 5e-5 * share, rel_tol=1e-3)
     with pytest.raises(GlowkitError, match="cannot be shared by 3"):
-        parts_of_a_step(paper, 0, 3)
+        micro_batches(paper, 0, 3)

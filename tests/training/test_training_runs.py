@@ -21,7 +21,6 @@ from glowkit.models.checkpoints import read_config
 from glowkit.models.emissiongen.predictor import EmissionGen
 from glowkit.training.emissiongen import targets
 from glowkit.training.emissiongen.unet_task import EmissionTask, soft_glow
-from glowkit.training.resume import saved_step
 from glowkit.training.settings import Loss
 
 
@@ -31,7 +30,7 @@ def test_the_command_trains_and_reports(tiny_checkpoint):
         assert sum(values[-10:]) < 0.9 * sum(values[:10])
     assert list(curve(tiny_checkpoint, "emission/dice")) == list(range(1, 31))
     [picture] = tiny_checkpoint.glob("pictures/emission-*.png")
-    assert Image.open(picture).width == 13 * 34 + 2
+    assert Image.open(picture).width == 13 * 32
     assert json.loads((tiny_checkpoint / "emission-settings.json").read_text())["steps"] == 30
     modes = {path.stat().st_mode for path in tiny_checkpoint.rglob("[!.]*.*") if path.is_file()}
     assert modes == {picture.stat().st_mode}
@@ -55,10 +54,10 @@ def test_a_killed_run_resumes_to_the_same_weights(sample_dataset, tmp_path):
             assert run.poll() is None
             time.sleep(0.01)
         run.send_signal(signal.SIGKILL)
-    assert 0 < saved_step(state) < 12
+    assert 0 < read_config(state)["step"] < 12
     time.sleep(1)  # TensorBoard orders its files by the whole second in which each began.
 
-    train_briefly(sample_dataset, out, **changes, workers=2)
+    glowkit.train("emission", sample_dataset, out, settings={"workers": 2}, progress=False)
     unbroken = train_briefly(sample_dataset, tmp_path / "unbroken", steps=12)
     assert_same_weights(out, unbroken)
     assert curve(out, "emission/loss")[12] == curve(unbroken, "emission/loss")[12]

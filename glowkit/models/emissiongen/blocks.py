@@ -1,7 +1,10 @@
-"""The transformer blocks of the reference branch and of the generator."""
+"""The transformer blocks of the reference branch and of the generator, and their attention.
+
+Blocks take and return (image, channel, height, width). Attention works on (batch, token, channel).
+"""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 from diffusers.models.attention import FeedForward
@@ -11,11 +14,59 @@ from torch.nn.functional import scaled_dot_product_attention
 from glowkit.models.config import Architecture
 
 MATERIAL_COUNT = 2
-Memory = tuple[Tensor, ...]  # Keys, then values: each (batch, head, token, channel).
+KeysValues = tuple[Annotated[Tensor, "batch head token channel"], ...]
+
+
+class Attention(nn.Module):
+    """Multi-head attention whose keys and values can be projected once and cached."""
+
+    def __init__(self, width: int, head_size: int, context_width: int | None = None) -> None:
+        super().__init__()
+        self.head_size = head_size
+        self.query = nn.Linear(width, width, bias=False)
+        self.key = nn.Linear(context_width or width, width, bias=False)
+        self.value = nn.Linear(context_width or width, width, bias=False)
+        self.out = nn.Linear(width, width)
+
+    def keys_values(self, context: Tensor) -> KeysValues:
+        return tuple(split_heads(part(context), self.head_size) for part in (self.key, self.value))
+
+    def forward(
+        self, tokens: Tensor, cached: KeysValues | None = None, rope: Tensor | None = None
+    ) -> Tensor:
+        """Self-attention, unless the keys and values of a context are given."""
+        queries = split_heads(self.query(tokens), self.head_size)
+        keys, values = cached or self.keys_values(tokens)
+        if rope is not None:
+            queries, keys = apply_rope(queries, rope), apply_rope(keys, rope)
+        return self.out(attend(queries, keys, values))
+
+
+class SharedAttention(nn.Module):
+    """One attention map serves every material; each has its own values and output."""
+
+    def __init__(self, width: int, head_size: int, materials: int) -> None:
+        super().__init__()
+        self.head_size = head_size
+        self.query = nn.Linear(width, width, bias=False)
+        self.key = nn.Linear(width, width, bias=False)
+        self.values = nn.ModuleList(nn.Linear(width, width, bias=False) for _ in range(materials))
+        self.outs = nn.ModuleList(nn.Linear(width, width) for _ in range(materials))
+
+    def keys_values(self, context: Tensor) -> KeysValues:
+        return tuple(
+            split_heads(part(context), self.head_size) for part in (self.key, *self.values)
+        )
+
+    def forward(self, tokens: Tensor, cached: KeysValues) -> list[Tensor]:
+        queries = split_heads(self.query(tokens), self.head_size)
+        keys, *values = cached
+        # Each material has its own call, because fused kernels need values no wider than keys.
+        return [out(attend(queries, keys, own)) for out, own in zip(self.outs, values, strict=True)]
 
 
 class Block(nn.Module):
-    """What both branches share. A block takes and gives (image, channel, height, width)."""
+    """The layers that the blocks of both branches share."""
 
     def __init__(self, width: int, shape: Architecture) -> None:
         super().__init__()
@@ -35,7 +86,7 @@ class Block(nn.Module):
 
 
 class ReferenceBlock(Block):
-    """Stable Diffusion's block. It also gives the features that the generator attends to."""
+    """Stable Diffusion's block. It also returns the features that the generator attends to."""
 
     def __init__(self, width: int, shape: Architecture) -> None:
         super().__init__(width, shape)
@@ -45,7 +96,7 @@ class ReferenceBlock(Block):
         tokens = self._enter(images)
         features = self.norm1(tokens)
         tokens = tokens + self.own(features)
-        read = self.text(self.norm2(tokens).flatten(0, 1)[None], self.text.memorise(text[None]))
+        read = self.text(self.norm2(tokens).flatten(0, 1)[None], self.text.keys_values(text[None]))
         return self._leave(tokens + read.view_as(tokens), images), features
 
 
@@ -53,18 +104,19 @@ class ReferenceBlock(Block):
 class BlockContext:
     """What one generator block attends to."""
 
-    text: Tensor  # (material, token, channel)
-    dino: Tensor  # (batch, token, channel)
-    reference: Tensor | None  # (batch, token, channel)
-    turns: dict[int, Tensor]  # by tokens in an image: (batch * material, 1, view * token, ...)
+    text: Annotated[Tensor, "material token channel"]
+    dino: Annotated[Tensor, "batch token channel"]
+    reference: Annotated[Tensor, "batch token channel"] | None
+    # Each level's RoPE, keyed by the number of tokens in one of its images.
+    rope: dict[int, Annotated[Tensor, "batch*material 1 view*token pair 2"]]
     reference_scale: Tensor | float
     multiview_scale: Tensor | float
-    # Filled on first use where it is given, so that sampling projects each context once.
-    memories: dict[str, Memory] | None = None
+    # Sampling passes an empty cache, so that the context is projected only in the first step.
+    kv_cache: dict[str, KeysValues] | None = None
 
 
 class GeneratorBlock(Block):
-    """Its images are ordered by sample, then material, then view."""
+    """Paint's block. Its images are ordered by example, then material, then view."""
 
     def __init__(self, width: int, shape: Architecture) -> None:
         super().__init__(width, shape)
@@ -74,13 +126,17 @@ class GeneratorBlock(Block):
         self.dino = Attention(width, shape.head_size, shape.context_width)
 
     def forward(self, images: Tensor, context: BlockContext) -> tuple[Tensor, None]:
-        return self._attend(images, context, context.memories or self._memorise(context)), None
+        return self._attend(
+            images, context, context.kv_cache or self._project_context(context)
+        ), None
 
     def compile(self, **options: Any) -> None:
-        """All but the projection of its context, which only the first step of sampling does."""
+        """Leaves out the projection of the context, which sampling does only once."""
         self._attend = torch.compile(self._attend, **options)  # type: ignore[method-assign]
 
-    def _attend(self, images: Tensor, context: BlockContext, memories: dict[str, Memory]) -> Tensor:
+    def _attend(
+        self, images: Tensor, context: BlockContext, kv_cache: dict[str, KeysValues]
+    ) -> Tensor:
         # (batch, material, view, token, channel)
         tokens = self._enter(images).unflatten(0, (len(context.dino), MATERIAL_COUNT, -1))
         shape = tokens.shape
@@ -88,75 +144,27 @@ class GeneratorBlock(Block):
         normed = self.norm1(tokens)
         own = [attention(normed[:, at].flatten(0, 1)) for at, attention in enumerate(self.own)]
         tokens = tokens + torch.stack([part.view_as(normed[:, 0]) for part in own], dim=1)
-        if "reference" in memories:
-            read = self.reference(normed[:, 0].flatten(1, 2), memories["reference"])
+        if "reference" in kv_cache:
+            read = self.reference(normed[:, 0].flatten(1, 2), kv_cache["reference"])
             tokens = tokens + context.reference_scale * torch.stack(read, dim=1).view(shape)
         if shape[2] > 1:
             views = normed.flatten(2, 3).flatten(0, 1)
-            across = self.multiview(views, turns=context.turns[shape[3]])
+            across = self.multiview(views, rope=context.rope[shape[3]])
             tokens = tokens + context.multiview_scale * across.view(shape)
 
         normed = self.norm2(tokens)
-        text = self.text(normed.flatten(2, 3).flatten(0, 1), memories["text"])
-        dino = self.dino(normed.flatten(1, 3), memories["dino"])
+        text = self.text(normed.flatten(2, 3).flatten(0, 1), kv_cache["text"])
+        dino = self.dino(normed.flatten(1, 3), kv_cache["dino"])
         return self._leave(tokens + text.view(shape) + dino.view(shape), images)
 
-    def _memorise(self, context: BlockContext) -> dict[str, Memory]:
-        memories = {} if context.memories is None else context.memories
-        text = self.text.memorise(context.text)
-        memories["text"] = tuple(part.repeat(len(context.dino), 1, 1, 1) for part in text)
-        memories["dino"] = self.dino.memorise(context.dino)
+    def _project_context(self, context: BlockContext) -> dict[str, KeysValues]:
+        kv_cache = {} if context.kv_cache is None else context.kv_cache
+        text = self.text.keys_values(context.text)
+        kv_cache["text"] = tuple(part.repeat(len(context.dino), 1, 1, 1) for part in text)
+        kv_cache["dino"] = self.dino.keys_values(context.dino)
         if context.reference is not None:
-            memories["reference"] = self.reference.memorise(context.reference)
-        return memories
-
-
-class Attention(nn.Module):
-    """Tokens are (batch, token, channel)."""
-
-    def __init__(self, width: int, head_size: int, context_width: int | None = None) -> None:
-        super().__init__()
-        self.head_size = head_size
-        self.query = nn.Linear(width, width, bias=False)
-        self.key = nn.Linear(context_width or width, width, bias=False)
-        self.value = nn.Linear(context_width or width, width, bias=False)
-        self.out = nn.Linear(width, width)
-
-    def memorise(self, context: Tensor) -> Memory:
-        return tuple(split_heads(part(context), self.head_size) for part in (self.key, self.value))
-
-    def forward(
-        self, tokens: Tensor, memory: Memory | None = None, turns: Tensor | None = None
-    ) -> Tensor:
-        """Among the tokens themselves, unless `memory` is given."""
-        queries = split_heads(self.query(tokens), self.head_size)
-        keys, values = memory or self.memorise(tokens)
-        if turns is not None:
-            queries, keys = rotate(queries, turns), rotate(keys, turns)
-        return self.out(attend(queries, keys, values))
-
-
-class SharedAttention(nn.Module):
-    """One attention map serves every material; each has its own values and output."""
-
-    def __init__(self, width: int, head_size: int, materials: int) -> None:
-        super().__init__()
-        self.head_size = head_size
-        self.query = nn.Linear(width, width, bias=False)
-        self.key = nn.Linear(width, width, bias=False)
-        self.values = nn.ModuleList(nn.Linear(width, width, bias=False) for _ in range(materials))
-        self.outs = nn.ModuleList(nn.Linear(width, width) for _ in range(materials))
-
-    def memorise(self, context: Tensor) -> Memory:
-        return tuple(
-            split_heads(part(context), self.head_size) for part in (self.key, *self.values)
-        )
-
-    def forward(self, tokens: Tensor, memory: Memory) -> list[Tensor]:
-        queries = split_heads(self.query(tokens), self.head_size)
-        keys, *values = memory
-        # A call for each, because the fused kernels want values no wider than keys.
-        return [out(attend(queries, keys, own)) for out, own in zip(self.outs, values, strict=True)]
+            kv_cache["reference"] = self.reference.keys_values(context.reference)
+        return kv_cache
 
 
 def split_heads(tokens: Tensor, head_size: int) -> Tensor:
@@ -167,8 +175,10 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     return scaled_dot_product_attention(queries, keys, values).transpose(1, 2).flatten(2)
 
 
-def rope_angles(voxels: Tensor, head_size: int) -> Tensor:
-    """(..., 3) voxel indices to (..., head_size / 2, 2) cosines and sines."""
+def rope_angles(
+    voxels: Annotated[Tensor, "... 3"], head_size: int
+) -> Annotated[Tensor, "... pair 2"]:
+    """The cosines and sines of 3D RoPE, which lets views of one place attend to each other."""
     pairs = [head_size * 3 // 16, head_size * 3 // 16, head_size // 8]
     angles = torch.cat(
         [
@@ -180,9 +190,9 @@ def rope_angles(voxels: Tensor, head_size: int) -> Tensor:
     return torch.stack([angles.cos(), angles.sin()], dim=-1)
 
 
-def rotate(heads: Tensor, turns: Tensor) -> Tensor:
-    """Turn each adjacent pair of channels, in single precision."""
-    # Not as complex numbers, for which the compiler writes no kernels.
-    (first, second), (cos, sin) = heads.unflatten(-1, (-1, 2)).unbind(-1), turns.unbind(-1)
-    turned = torch.addcmul(first * cos, second, -sin), torch.addcmul(first * sin, second, cos)
-    return torch.stack([part.to(heads.dtype) for part in turned], dim=-1).flatten(-2)
+def apply_rope(heads: Tensor, rope: Tensor) -> Tensor:
+    """Rotates each adjacent pair of channels, in single precision."""
+    # Complex numbers would be shorter, but the compiler writes no kernels for them.
+    (first, second), (cos, sin) = heads.unflatten(-1, (-1, 2)).unbind(-1), rope.unbind(-1)
+    rotated = torch.addcmul(first * cos, second, -sin), torch.addcmul(first * sin, second, cos)
+    return torch.stack([part.to(heads.dtype) for part in rotated], dim=-1).flatten(-2)

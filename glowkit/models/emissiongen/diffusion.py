@@ -21,16 +21,16 @@ SCHEDULE: dict[str, Any] = {
 
 
 def alpha_and_sigma(timesteps: Tensor) -> tuple[Tensor, Tensor]:
-    """noisy = signal * clean + spread * noise. Shaped to multiply a batch of latents."""
-    share = _signal_shares(timesteps.device)[timesteps].view(-1, 1, 1, 1, 1, 1)
-    return share.sqrt(), (1 - share).sqrt()
+    """The factors in noisy = alpha * clean + sigma * noise, shaped for a batch of latents."""
+    alpha_squared = _alphas_cumprod(timesteps.device)[timesteps].view(-1, 1, 1, 1, 1, 1)
+    return alpha_squared.sqrt(), (1 - alpha_squared).sqrt()
 
 
 def velocity_towards(clean: Tensor, noisy: Tensor, timesteps: Tensor) -> Tensor:
-    signal, spread = alpha_and_sigma(timesteps)
-    return (signal * noisy - clean) / spread
+    alpha, sigma = alpha_and_sigma(timesteps)
+    return (alpha * noisy - clean) / sigma
 
 
 @cache
-def _signal_shares(device: torch.device) -> Tensor:
+def _alphas_cumprod(device: torch.device) -> Tensor:
     return DDIMScheduler(**SCHEDULE).alphas_cumprod.to(device)

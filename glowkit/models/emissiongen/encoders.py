@@ -1,9 +1,9 @@
-"""Between (count, 3, height, width) images in [0, 1] and latents of about unit variance."""
+"""The networks that stay frozen while the UNet trains: the autoencoder and DINOv2."""
 
 from abc import ABC, abstractmethod
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 from diffusers import AutoencoderKL
@@ -12,19 +12,28 @@ from torch.nn.functional import interpolate
 from torch.utils.checkpoint import checkpoint
 from transformers import Dinov2Config, Dinov2Model
 
-from glowkit.core import files
-from glowkit.models.checkpoints import fetching, load_network, quietly, save_tensors
-from glowkit.models.config import PatchAutoencoderConfig
-from glowkit.models.preprocessing import geometry_image, standardised
-
-VAE_FOLDER = "vae"
-PATCH_AUTOENCODER_FILE = "autoencoder.safetensors"
+from glowkit.models.checkpoints import (
+    fetching,
+    load_network,
+    load_pretrained,
+    save_pretrained,
+    save_tensors,
+)
+from glowkit.models.config import (
+    DINO_FOLDER,
+    PATCH_AUTOENCODER_FILE,
+    VAE_FOLDER,
+    PatchAutoencoderConfig,
+)
+from glowkit.models.preprocessing import standardised
 
 
 class Autoencoder(nn.Module, ABC):
+    """Converts between (image, 3, h, w) in [0, 1] and latents of about unit variance."""
+
     latent_channels: int
-    reduction: int  # Pixels along the side of one latent.
-    # In the backward pass of a large decoder: a 512 px image's activations take gigabytes.
+    reduction: int  # The pixels along the side of one latent.
+    # A large decoder recomputes its activations, which take gigabytes for one 512 px image.
     recomputes = True
 
     @abstractmethod
@@ -37,11 +46,7 @@ class Autoencoder(nn.Module, ABC):
     def save(self, folder: Path) -> None: ...
 
     def compile(self, **options: Any) -> None:
-        """Only a large decoder is worth it."""
-
-    def encode_geometry(self, normal: Tensor, position: Tensor, coverage: Tensor) -> Tensor:
-        images = (geometry_image(maps, coverage) for maps in (normal, position))
-        return torch.cat([self.encode(maps) for maps in images], dim=1)
+        """Does nothing by default, because only a large decoder gains from it."""
 
 
 class PretrainedAutoencoder(Autoencoder):
@@ -63,8 +68,7 @@ class PretrainedAutoencoder(Autoencoder):
             )
 
     def save(self, folder: Path) -> None:
-        with files.staged(folder / VAE_FOLDER) as staged:
-            self.vae.save_pretrained(staged)
+        save_pretrained(self.vae, folder / VAE_FOLDER)
 
     def compile(self, **options: Any) -> None:
         self.vae.decoder.to(memory_format=torch.channels_last).compile(**options)
@@ -81,7 +85,7 @@ class PretrainedAutoencoder(Autoencoder):
 
 
 class PatchAutoencoder(Autoencoder):
-    """Works on patches alone, never at full resolution, so it is fitted in minutes on a CPU."""
+    """A small autoencoder with no layer at full resolution, which a CPU fits in minutes."""
 
     def __init__(self, config: PatchAutoencoderConfig) -> None:
         super().__init__()
@@ -106,9 +110,40 @@ class PatchAutoencoder(Autoencoder):
         return self.decoder(latents) / 2 + 0.5
 
     def forward(self, images: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-        """The latents, and the images that they give back once `noise` is added."""
+        """Returns the latents, and the images decoded from them after `noise` is added."""
         latents = self.encode(images)
         return latents, self.decode(latents + noise)
+
+
+class Dino(nn.Module):
+    """DINOv2, which describes the reference picture by a class token and patch tokens."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model.requires_grad_(False).eval()
+        self.width: int = model.config.hidden_size
+
+    @classmethod
+    def load(cls, name_or_folder: str | Path) -> "Dino":
+        return cls(load_pretrained(Dinov2Model, name_or_folder, "DINOv2"))
+
+    @classmethod
+    def untrained(cls) -> "Dino":
+        """A miniature with random weights, which needs no download."""
+        config = Dinov2Config(hidden_size=32, num_hidden_layers=1, num_attention_heads=2)
+        return cls(Dinov2Model(config))
+
+    def save(self, folder: Path) -> None:
+        save_pretrained(self.model, folder / DINO_FOLDER)
+
+    def forward(
+        self, images: Annotated[Tensor, "image 3 s s"], resolution: int
+    ) -> Annotated[Tensor, "image token channel"]:
+        margin = resolution // 14  # DINOv2's own processor crops 224 px from 256.
+        side = resolution + 2 * margin
+        resized = interpolate(images.float(), side, mode="bicubic", antialias=True).clamp(0, 1)
+        centre = resized[..., margin:-margin, margin:-margin]
+        return self.model(standardised(centre)).last_hidden_state
 
 
 def load_autoencoder(folder: Path) -> Autoencoder:
@@ -132,43 +167,3 @@ def _residual_stack(width_in: int, width_out: int, config: PatchAutoencoderConfi
         for _ in range(config.layers)
     )
     return nn.Sequential(nn.Conv2d(width_in, width, 1), *blocks, nn.Conv2d(width, width_out, 1))
-
-
-DINO_FOLDER = "dino"
-
-
-class Dino(nn.Module):
-    def __init__(self, model: Any) -> None:
-        super().__init__()
-        self.model = model.requires_grad_(False).eval()
-        self.width: int = model.config.hidden_size
-
-    @classmethod
-    def load(cls, name_or_folder: str | Path) -> "Dino":
-        with fetching(name_or_folder), quietly():
-            model, report = Dinov2Model.from_pretrained(name_or_folder, output_loading_info=True)
-            if report["missing_keys"]:  # They would be left random.
-                raise ValueError("it is not a DINOv2 model")
-        return cls(model)
-
-    @classmethod
-    def untrained(cls) -> "Dino":
-        """A miniature with random weights, which needs no download."""
-        shape: dict[str, Any] = {
-            "hidden_size": 32,
-            "num_hidden_layers": 1,
-            "num_attention_heads": 2,
-        }
-        return cls(Dinov2Model(Dinov2Config(**shape)))
-
-    def save(self, folder: Path) -> None:
-        with files.staged(folder / DINO_FOLDER) as partial, quietly():
-            self.model.save_pretrained(partial)
-
-    def forward(self, images: Tensor, resolution: int) -> Tensor:
-        """Square (count, 3, side, side) images in [0, 1] to (count, 1 + patches, width)."""
-        margin = resolution // 14  # 224 px are cut from 256.
-        side = resolution + 2 * margin
-        resized = interpolate(images.float(), side, mode="bicubic", antialias=True).clamp(0, 1)
-        centre = resized[..., margin:-margin, margin:-margin]
-        return self.model(standardised(centre)).last_hidden_state

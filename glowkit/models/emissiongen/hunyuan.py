@@ -1,4 +1,4 @@
-"""Fetch Hunyuan3D-2.1 Paint, and convert its checkpoint."""
+"""Fetches Tencent's Hunyuan3D-2.1 Paint, and converts its checkpoint to glowkit's UNet."""
 
 import json
 import logging
@@ -28,7 +28,7 @@ LICENCE_NOTICE = (
 _SUBFOLDER = "hunyuan3d-paintpbr-v2-1"
 _FILES = ("config.json", "diffusion_pytorch_model.bin")
 
-# Applied in order. The reference UNet has one self-attention, and the generator has two.
+# These apply in order. The reference UNet has one self-attention, and the generator has two.
 _RENAMES = [
     (r"^unet\.learned_text_clip_ref", "reference_text"),
     (r"^unet\.image_proj_model_dino\.proj", "dino_projection"),
@@ -64,7 +64,7 @@ _RENAMES = [
 def convert_paint(
     unet_config: Mapping[str, Any], weights: Mapping[str, Tensor], usage: Usage | None = None
 ) -> DualBranchUNet:
-    """Paint's `unet/config.json` and weights as a UNet. Every tensor must find its place."""
+    """Builds a UNet from Paint's `unet/config.json` and weights. Every tensor must be used."""
     converted = {_renamed(key): tensor for key, tensor in weights.items()}
     texts = [converted.pop(f"generator.learned_text_clip_{name}") for name in ("albedo", "mr")]
     converted["material_text"] = torch.stack(texts)
@@ -76,7 +76,7 @@ def convert_paint(
             level for level, kind in enumerate(unet_config["down_block_types"]) if "Attn" in kind
         ),
         layers=unet_config["layers_per_block"],
-        head_size=widths[0] // unet_config["attention_head_dim"][0],  # It holds head counts.
+        head_size=widths[0] // unet_config["attention_head_dim"][0],  # These are head counts.
         norm_groups=unet_config["norm_num_groups"],
         context_width=context_width,
         text_tokens=text_tokens,
@@ -103,7 +103,7 @@ def convert_paint(
 
 
 def find_paint(name_or_folder: str | Path) -> Path:
-    """The folder that holds `unet` and `vae`. From the Hub, none of Paint's code is fetched."""
+    """The folder that holds `unet` and `vae`. A download fetches none of Paint's code."""
     tell_licence()
     folder = files.expanded(name_or_folder)
     if not folder.is_dir():

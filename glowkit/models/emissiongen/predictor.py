@@ -1,9 +1,9 @@
-"""EmissionGen's front door: views of a bare mesh and a picture in, views of its materials out."""
+"""Loads EmissionGen, and generates the materials of a mesh's views from a picture."""
 
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
 import torch
 from diffusers import UniPCMultistepScheduler
@@ -12,23 +12,42 @@ from torch import Tensor
 from glowkit.core import files
 from glowkit.core.arrays import Floats
 from glowkit.core.errors import GlowkitError
-from glowkit.models import preprocessing
 from glowkit.models.checkpoints import load_network
-from glowkit.models.config import DINO_OF_PAINT, PAINT, UNET_FILE, StrengthConfig, UNetConfig, Usage
+from glowkit.models.config import (
+    DINO_FOLDER,
+    DINO_OF_PAINT,
+    PAINT,
+    STRENGTH_FILE,
+    UNET_FILE,
+    StrengthConfig,
+    UNetConfig,
+    Usage,
+)
 from glowkit.models.devices import chosen_device, when_gpu_is_full
 from glowkit.models.emissiongen.blocks import MATERIAL_COUNT
 from glowkit.models.emissiongen.diffusion import SCHEDULE
-from glowkit.models.emissiongen.encoders import DINO_FOLDER, Autoencoder, Dino, load_autoencoder
+from glowkit.models.emissiongen.encoders import Autoencoder, Dino, load_autoencoder
 from glowkit.models.emissiongen.hunyuan import (
     find_paint,
     load_paint_unet,
     load_paint_vae,
     tell_licence,
 )
-from glowkit.models.emissiongen.strength import STRENGTH_FILE, StrengthEstimator
-from glowkit.models.emissiongen.unet import Conditions, DualBranchUNet
+from glowkit.models.emissiongen.strength import StrengthEstimator
+from glowkit.models.emissiongen.unet import Conditions, DualBranchUNet, Latents
+from glowkit.models.preprocessing import (
+    GREY,
+    WHITE,
+    channels_first,
+    channels_last,
+    framed,
+    geometry_image,
+    level_voxels,
+    material_image,
+    over,
+)
 
-_MOST_SHAPES = 128  # Of one kind of layer, over the levels and the numbers of views.
+_MOST_SHAPES = 128  # Each kind of layer is compiled for every level and number of views.
 
 
 @dataclass
@@ -37,13 +56,13 @@ class EmissionGen:
     autoencoder: Autoencoder
     dino: Dino
     strength: StrengthEstimator | None = None
-    is_paint: bool = False  # Paint itself, whose second material is metallic-roughness.
+    is_paint: bool = False  # Tencent's Paint generates metallic-roughness in place of emission.
     precision: torch.dtype = torch.float32
     is_compiled: bool = False
 
     @classmethod
     def from_pretrained(cls, folder: str | Path, device: str | None = None) -> Self:
-        """From the folder that `glowkit train emission` wrote. `device` defaults to a GPU."""
+        """Loads the folder that `glowkit train emission` wrote. `device` defaults to a GPU."""
         folder = files.expanded(folder)
         if not (folder / UNET_FILE).is_file():
             raise GlowkitError(
@@ -72,9 +91,9 @@ class EmissionGen:
         unet = load_paint_unet(folder, usage).eval()
         return cls(unet, load_paint_vae(folder), Dino.load(dino), is_paint=True).to(device)
 
-    @when_gpu_is_full("free some of it, or use --device cpu")
+    @when_gpu_is_full()
     def to(self, device: str | None = None, precision: torch.dtype | None = None) -> Self:
-        """By default to a GPU in half precision, or else to the CPU in single precision."""
+        """The default is a GPU in half precision, or else the CPU in single precision."""
         place = chosen_device(device)
         self.precision = precision or (torch.float16 if place.type == "cuda" else torch.float32)
         for network in (self.unet, self.autoencoder, self.dino, self.strength):
@@ -83,7 +102,7 @@ class EmissionGen:
         return self
 
     def compile(self) -> None:
-        """The next use of each new shape then takes minutes, and later ones far less time."""
+        """The first call with each new shape then takes minutes, and later calls are faster."""
         if not self.is_compiled:
             limits = torch._dynamo.config
             limits.recompile_limit = max(limits.recompile_limit, _MOST_SHAPES)
@@ -103,37 +122,31 @@ class EmissionGen:
     @when_gpu_is_full("lower max_views, or use --device cpu")
     def generate(
         self,
-        normal: Floats,
-        position: Floats,
-        mask: Floats,
-        picture: Floats,
+        normal: Annotated[Floats, "view s s 3"],
+        position: Annotated[Floats, "view s s 3"],
+        mask: Annotated[Floats, "view s s"],
+        picture: Annotated[Floats, "h w 4"],
         *,
         steps: int | None = None,
         guidance: float | None = None,
         seed: int = 0,
-    ) -> dict[str, Floats]:
-        """`albedo` and `emission` (from Paint, `metallic_roughness`) for every view.
+    ) -> dict[str, Annotated[Floats, "view s s channel"]]:
+        """Returns `albedo` and `emission`. Paint returns `albedo` and `metallic_roughness`.
 
-        Maps are (view, resolution, resolution, channel), as a dataset's views hold them.
-        `picture` is sRGB with straight alpha, of any shape.
+        The maps are encoded as a dataset's are. `picture` is sRGB with straight alpha.
         """
-        config, usage = self.unet.config, self.unet.config.usage
+        usage = self.unet.config.usage
         if mask.shape[1:] != (usage.resolution, usage.resolution):
-            raise GlowkitError(f"this model paints {usage.resolution} px views, not {mask.shape}")
+            raise GlowkitError(f"this model takes {usage.resolution} px views, not {mask.shape}")
         normals, positions, coverage = (
-            preprocessing.channels_first(maps).to(self._device)
-            for maps in (normal, position, mask[..., None])
+            channels_first(maps).to(self._device) for maps in (normal, position, mask[..., None])
         )
-        reference = self._reference(picture, usage.resolution)
         with self._autocast():
-            geometry = self.autoencoder.encode_geometry(normals, positions, coverage)
-            levels = len(config.architecture.widths)
-            voxels = preprocessing.level_voxels(positions, coverage, geometry.shape[-1], levels)
-            conditions = Conditions(
-                geometry[None],
-                [level[None] for level in voxels],
-                self.dino(reference, usage.dino_resolution),
-                self.autoencoder.encode(reference),
+            geometry, voxels = self.encode_geometry(normals, positions, coverage)
+            conditions = self.conditions(
+                geometry=geometry[None],
+                voxels=[level[None] for level in voxels],
+                references=self._reference(picture, usage.resolution),
             )
         guidance = usage.guidance if guidance is None else guidance
         # With weights in half precision, autocast would only move each norm to single and back.
@@ -144,7 +157,7 @@ class EmissionGen:
         if not (albedo.isfinite().all() and second.isfinite().all()):
             raise GlowkitError("the model gave values that are not numbers")
         first, other = (
-            preprocessing.channels_last(preprocessing.material_image(maps.clamp(0, 1), coverage, 0))
+            channels_last(material_image(maps.clamp(0, 1), coverage, 0))
             for maps in (albedo, second)
         )
         if self.is_paint:
@@ -163,6 +176,30 @@ class EmissionGen:
             features = self.dino(reference, config.dino_resolution)
             return float(self.strength.estimate(features, reference))
 
+    def encode_geometry(
+        self, normal: Tensor, position: Tensor, coverage: Tensor
+    ) -> tuple[Tensor, list[Tensor]]:
+        """Turns (view, channel, h, w) maps into one example's `geometry` and `voxels`."""
+        images = (geometry_image(maps, coverage) for maps in (normal, position))
+        latents = torch.cat([self.autoencoder.encode(maps) for maps in images], dim=1)
+        levels = len(self.unet.config.architecture.widths)
+        return latents, level_voxels(position, coverage, latents.shape[-1], levels)
+
+    def conditions(
+        self,
+        *,
+        geometry: Tensor,
+        voxels: list[Tensor],
+        references: Annotated[Tensor, "batch 3 s s"],
+    ) -> Conditions:
+        """Builds the UNet's conditions. Training and sampling both get them here."""
+        return Conditions(
+            geometry=geometry,
+            voxels=voxels,
+            dino=self.dino(references, self.unet.config.usage.dino_resolution),
+            reference=self.autoencoder.encode(references),
+        )
+
     @property
     def _device(self) -> torch.device:
         return self.unet.material_text.device
@@ -172,23 +209,19 @@ class EmissionGen:
         return torch.autocast(self._device.type, self.precision, enabled=is_reduced)
 
     def _reference(self, picture: Floats, resolution: int) -> Tensor:
-        background = preprocessing.WHITE if self.is_paint else preprocessing.GREY
-        image = preprocessing.over(preprocessing.framed(picture, resolution), background)
+        background = WHITE if self.is_paint else GREY
+        image = over(framed(picture, resolution), background)
         return image[None].to(self._device)
 
 
 @torch.no_grad()
 def sample(
-    unet: DualBranchUNet,
-    conditions: Conditions,
-    steps: int,
-    guidance: float,
-    seed: int,
-) -> Tensor:
-    """(batch, material, view, channel, height, width) latents, from noise."""
+    unet: DualBranchUNet, conditions: Conditions, steps: int, guidance: float, seed: int
+) -> Latents:
+    """Denoises pure noise with classifier-free guidance and Paint's solver."""
     batch, views, channels, *size = conditions.geometry.shape
     device = conditions.geometry.device
-    # Drawn on the CPU, so that a seed means the same on every device.
+    # The noise is drawn on the CPU, so that a seed means the same on every device.
     shape = (batch, MATERIAL_COUNT, views, channels // 2, *size)
     latents = torch.randn(shape, generator=torch.Generator().manual_seed(seed)).to(device)
     unguided = without_picture(conditions)  # Paint's third branch cancels out.
@@ -206,6 +239,6 @@ def sample(
 
 
 def without_picture(conditions: Conditions) -> Conditions:
-    """Equal tokens are attended to as one is, so one will do."""
+    """The unguided conditions. One zero token gives the same attention as many."""
     nothing = torch.zeros_like(conditions.dino[:, :1])
     return replace(conditions, reference=None, dino=nothing, contexts=[])

@@ -1,15 +1,16 @@
 """Estimates the emission strength at which a picture was taken."""
 
+from typing import Annotated
+
 import torch
 from torch import Tensor, nn
 
 from glowkit.models.config import StrengthConfig
 
-STRENGTH_FILE = "strength.safetensors"
-_HIGHLIGHT_SHARE = 1 / 64  # Of the picture's pixels.
+_HIGHLIGHT_SHARE = 1 / 64  # The share of a picture's pixels that count as highlights.
 _HIGHLIGHT_WIDTH = 32
-_BACKDROP_WHITE = 0.995  # Tone mapping takes no glow of the paper's strengths so high.
-# Beside the highlights. DINOv2's many features would drown them, and learn assets by heart.
+_BACKDROP_WHITE = 0.995  # Only a backdrop is this bright. Tone mapping keeps a glow below it.
+# At full weight, DINOv2's many features would outweigh the highlights and memorise assets.
 _DINO_WEIGHT = 0.1
 
 
@@ -33,11 +34,12 @@ class StrengthEstimator(nn.Module):
                 nn.Linear(_HIGHLIGHT_WIDTH, _HIGHLIGHT_WIDTH),
             )
 
-    def forward(self, dino: Tensor, images: Tensor) -> Tensor:
-        """(count, token, channel) features of (count, 3, side, side) images, to (count,).
-
-        Training starts from the middle of the range.
-        """
+    def forward(
+        self,
+        dino: Annotated[Tensor, "image token channel"],
+        images: Annotated[Tensor, "image 3 s s"],
+    ) -> Annotated[Tensor, "image"]:
+        """The layers give an offset from the middle of the range, so training starts there."""
         pooled = torch.cat([dino[:, 0], dino[:, 1:].mean(dim=1)], dim=-1)
         if self.config.highlights:
             pixels = self.highlights(_brightest_pixels(images))
@@ -45,14 +47,12 @@ class StrengthEstimator(nn.Module):
         return self.layers(pooled)[:, 0].float() + (self.config.lowest + self.config.highest) / 2
 
     def estimate(self, dino: Tensor, images: Tensor) -> Tensor:
-        """Never outside the strengths that it was trained on."""
+        """The prediction, clamped to the strengths that the network was trained on."""
         return self(dino, images).clamp(self.config.lowest, self.config.highest)
 
 
-def _brightest_pixels(images: Tensor) -> Tensor:
-    """(count, pixel, 6), of any hue. Tone mapping squeezes every strength into the last few
-    levels, which the logarithm spreads out again.
-    """
+def _brightest_pixels(images: Tensor) -> Annotated[Tensor, "image pixel 6"]:
+    """Sorting the channels removes hue. The logarithm undoes tone mapping's squeeze near white."""
     levels = images.flatten(2).mT.sort(dim=2).values
     brightness = levels[..., 2] * (levels[..., 2] < _BACKDROP_WHITE)
     chosen = brightness.topk(round(_HIGHLIGHT_SHARE * brightness.shape[1])).indices

@@ -1,8 +1,8 @@
-"""The dual-branch UNet: one branch reads the reference, and the other paints every view."""
+"""The dual-branch UNet. One branch reads the reference, and the other generates every view."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 from diffusers.models.embeddings import TimestepEmbedding, get_timestep_embedding
@@ -24,23 +24,27 @@ from glowkit.models.emissiongen.blocks import (
 )
 from glowkit.models.emissiongen.diffusion import alpha_and_sigma, velocity_towards
 
+Latents = Annotated[Tensor, "batch material view channel h w"]
+_COPIER_HEADS, _COPIER_WIDTH = 2, 64
 
-@dataclass
+
+@dataclass(kw_only=True)
 class Conditions:
-    """All that stays the same while one batch is denoised."""
+    """The inputs that stay the same while one batch is denoised."""
 
-    geometry: Tensor  # (batch, view, 2 * channel, height, width): normal, then position latents
-    voxels: list[Tensor]  # for each level, (batch, view, token, 3)
-    dino: Tensor  # (batch, token, channel); zeros mean no picture
-    reference: Tensor | None  # (batch, channel, height, width) latents
-    reference_scale: Tensor | None = None  # (batch,), to drop an attention in training
-    multiview_scale: Tensor | None = None
-    # Without gradients, the UNet leaves here whatever the next step can use again.
+    geometry: Annotated[Tensor, "batch view 2*channel h w"]  # Normal latents, then position.
+    voxels: list[Annotated[Tensor, "batch view token 3"]]  # One for each level.
+    dino: Annotated[Tensor, "batch token channel"]  # Zeros mean that there is no picture.
+    reference: Annotated[Tensor, "batch channel h w"] | None
+    # Training sets a scale to 0 to drop that attention for an example.
+    reference_scale: Annotated[Tensor, "batch"] | None = None
+    multiview_scale: Annotated[Tensor, "batch"] | None = None
+    # When gradients are off, the UNet caches here what the next sampling step can reuse.
     contexts: list[BlockContext] = field(default_factory=list)
 
 
 class DualBranchUNet(nn.Module):
-    """Its two materials are albedo and emission; in Paint the second is metallic-roughness."""
+    """Generates albedo and emission. In Paint, the second material is metallic-roughness."""
 
     def __init__(self, config: UNetConfig) -> None:
         super().__init__()
@@ -56,12 +60,12 @@ class DualBranchUNet(nn.Module):
         self.dino_norm = nn.LayerNorm(shape.context_width)
         self.copier = ColourCopier(shape.widths[0], channels) if shape.copies_colours else None
 
-    def forward(self, noisy: Tensor, timesteps: Tensor, conditions: Conditions) -> Tensor:
-        """The velocity of (batch, material, view, channel, height, width) latents."""
+    def forward(self, noisy: Latents, timesteps: Tensor, conditions: Conditions) -> Latents:
+        """Predicts the velocity."""
         contexts = conditions.contexts or self._contexts(conditions)
         geometry = conditions.geometry[:, None].expand(-1, MATERIAL_COUNT, -1, -1, -1, -1)
         outputs_clean = self.config.architecture.outputs_clean
-        # Noise that holds no signal tells nothing of the clean latent, and would only distract.
+        # Scaling by alpha hides pure noise, which says nothing about the clean latent.
         shown = noisy * alpha_and_sigma(timesteps)[0] if outputs_clean else noisy
         images = torch.cat([shown, geometry], dim=3).flatten(0, 2)
         by_image = timesteps.repeat_interleave(len(images) // len(timesteps))
@@ -74,7 +78,7 @@ class DualBranchUNet(nn.Module):
         return velocity_towards(output, noisy, timesteps) if outputs_clean else output
 
     def freeze_pretrained_parts(self) -> None:
-        """Those that Paint keeps as Stable Diffusion left them."""
+        """Freezes the parts that Paint keeps unchanged from Stable Diffusion."""
         self.reader.requires_grad_(False)
         for block in self.generator.modules():
             if isinstance(block, GeneratorBlock):
@@ -87,10 +91,10 @@ class DualBranchUNet(nn.Module):
         shape, count = self.config.architecture, self.generator.block_count
         dino = self.dino_projection(conditions.dino.to(self.material_text.dtype))
         dino = self.dino_norm(dino.view(len(dino), -1, shape.context_width))
-        turns = {}
+        rope = {}
         for voxels in conditions.voxels:
             by_material = voxels.flatten(1, 2).repeat_interleave(MATERIAL_COUNT, dim=0)
-            turns[voxels.shape[2]] = rope_angles(by_material[:, None], shape.head_size)
+            rope[voxels.shape[2]] = rope_angles(by_material[:, None], shape.head_size)
         features: list[Tensor] | list[None] = [None] * count
         if (reference := conditions.reference) is not None:
             clean = reference.new_zeros(len(reference))
@@ -100,13 +104,13 @@ class DualBranchUNet(nn.Module):
             for scale in (conditions.reference_scale, conditions.multiview_scale)
         )
         contexts = [
-            BlockContext(self.material_text, dino, read, turns, reference_scale, multiview_scale)
+            BlockContext(self.material_text, dino, read, rope, reference_scale, multiview_scale)
             for read in features
         ]
         if not torch.is_grad_enabled():
             conditions.contexts = contexts
             for context in contexts:
-                context.memories = {}
+                context.kv_cache = {}
         return contexts
 
 
@@ -124,6 +128,8 @@ class Layer(nn.Module):
 
 
 class Trunk(nn.Module):
+    """Stable Diffusion's UNet, with transformer blocks of the given class."""
+
     def __init__(
         self, shape: Architecture, in_channels: int, out_channels: int, block: type[Block]
     ) -> None:
@@ -164,17 +170,17 @@ class Trunk(nn.Module):
         self.block_count = sum(isinstance(module, Block) for module in self.modules())
 
     def forward(self, images: Tensor, timesteps: Tensor, contexts: Sequence[Any]) -> Tensor:
-        """What `conv_out` takes. `contexts` has an item for each block, in their order."""
+        """Returns the input of `conv_out`. `contexts` has one item for each block, in order."""
         *_, (images, _) = self._run(images, timesteps, contexts)
         return silu(self.conv_norm_out(images))
 
     def features(self, images: Tensor, timesteps: Tensor, contexts: Sequence[Any]) -> list[Tensor]:
-        """What each block gives beside its images. Nothing after the last block is run."""
+        """The reference features of each block. The layers after the last block are skipped."""
         given = (kept for _, kept in self._run(images, timesteps, contexts) if kept is not None)
         return [next(given) for _ in contexts]
 
     def compile(self, **options: Any) -> None:
-        """Part by part, since parts of one shape then share their code."""
+        """Compiles each part separately, so that parts of one shape share their code."""
         for module in self.modules():
             if isinstance(module, ResnetBlock2D | Block):
                 module.compile(**options)
@@ -182,9 +188,9 @@ class Trunk(nn.Module):
     def _run(
         self, images: Tensor, timesteps: Tensor, contexts: Sequence[Any]
     ) -> Iterator[tuple[Tensor, Tensor | None]]:
-        waves = get_timestep_embedding(timesteps, self.conv_in.out_channels, True, 0)
+        sinusoids = get_timestep_embedding(timesteps, self.conv_in.out_channels, True, 0)
         images = images.to(self.conv_in.weight.dtype)
-        time = self.time_embedding(waves.to(images.dtype))
+        time = self.time_embedding(sinusoids.to(images.dtype))
         waiting = iter(contexts)
 
         def apply(layer: Any, images: Tensor) -> tuple[Tensor, Tensor | None]:
@@ -214,42 +220,46 @@ class Trunk(nn.Module):
                 yield images, kept
 
 
-_HEADS, _WIDTH = 2, 64
-
-
 class ColourCopier(nn.Module):
+    """Attends from the generator's last features straight to the reference's latents.
+
+    Through the reference branch alone, a small new network still generates greys after ten
+    thousand examples. This layer copies colours at once, and only has to learn where from.
+    """
+
     def __init__(self, feature_width: int, channels: int) -> None:
         super().__init__()
+        width, heads = _COPIER_WIDTH, _COPIER_HEADS
         self.describe = nn.Sequential(
-            nn.Conv2d(channels + 2, _WIDTH, 3, padding=1),
+            nn.Conv2d(channels + 2, width, 3, padding=1),
             nn.SiLU(),
-            nn.Conv2d(_WIDTH, _WIDTH, 1),
+            nn.Conv2d(width, width, 1),
             nn.SiLU(),
-            nn.Conv2d(_WIDTH, _WIDTH, 1),
+            nn.Conv2d(width, width, 1),
         )
-        self.norm = nn.LayerNorm(_WIDTH)
-        self.query = nn.Linear(feature_width, _WIDTH)
-        self.key = nn.Linear(_WIDTH, _WIDTH)
-        self.value = nn.Linear(_WIDTH, _HEADS * channels)
+        self.norm = nn.LayerNorm(width)
+        self.query = nn.Linear(feature_width, width)
+        self.key = nn.Linear(width, width)
+        self.value = nn.Linear(width, heads * channels)
         self.correct = nn.Sequential(
-            nn.Linear(2 * _HEADS * channels + feature_width, 2 * _WIDTH),
+            nn.Linear(2 * heads * channels + feature_width, 2 * width),
             nn.SiLU(),
-            nn.Linear(2 * _WIDTH, channels),
+            nn.Linear(2 * width, channels),
         )
 
-    def forward(self, features: Tensor, reference: Tensor) -> Tensor:
-        """Latents for (batch, material, view, channel, height, width) generator features."""
+    def forward(self, features: Latents, reference: Tensor) -> Latents:
         batch, channels, side, _ = reference.shape
         # An upright picture shows at its top what the mesh has at its top.
         steps = torch.linspace(-2, 2, side).to(reference)
         places = torch.stack(torch.meshgrid(steps, steps, indexing="ij")).expand(batch, -1, -1, -1)
         described = self.norm(self.describe(torch.cat([reference, places], dim=1)).flatten(2).mT)
-        latents = reference.flatten(2).mT[:, None].expand(-1, _HEADS, -1, -1)
+        latents = reference.flatten(2).mT[:, None].expand(-1, _COPIER_HEADS, -1, -1)
         values = torch.cat([latents, split_heads(self.value(described), channels)], dim=-1)
 
         features = features.movedim(3, -1)
         tokens = features.flatten(1, -2)
-        queries = split_heads(self.query(tokens), _WIDTH // _HEADS)
-        read = attend(queries, split_heads(self.key(described), _WIDTH // _HEADS), values)
+        head_size = _COPIER_WIDTH // _COPIER_HEADS
+        queries = split_heads(self.query(tokens), head_size)
+        read = attend(queries, split_heads(self.key(described), head_size), values)
         output = read[..., :channels] + self.correct(torch.cat([read, tokens], dim=-1))
         return output.unflatten(1, features.shape[1:-1]).movedim(-1, 3)

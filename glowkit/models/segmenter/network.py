@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 from torch import Tensor, nn
@@ -10,9 +10,8 @@ from torch.nn.functional import interpolate
 from transformers import SamVisionConfig, SamVisionModel, UperNetConfig
 from transformers.models.upernet.modeling_upernet import UperNetConvModule, UperNetHead
 
-from glowkit.core import files
 from glowkit.core.errors import GlowkitError
-from glowkit.models.checkpoints import fetching, quietly
+from glowkit.models.checkpoints import load_pretrained
 from glowkit.models.config import SegmenterConfig
 from glowkit.models.preprocessing import standardised
 
@@ -24,7 +23,7 @@ class SegmenterHead(nn.Module):
         super().__init__()
         self.config = config
         inner, width = config.sam_width, config.width
-        # A ViT has one scale. These make four of it, as in ViTDet.
+        # A ViT has one scale. These layers make four from it, as in ViTDet.
         self.scales = nn.ModuleList(
             [
                 nn.ConvTranspose2d(inner, width, 4, stride=4),
@@ -35,8 +34,8 @@ class SegmenterHead(nn.Module):
         )
         self.norms = nn.ModuleList(nn.LayerNorm(inner) for _ in self.scales)
         outputs = len(config.labels.classes) + 1
-        shape: dict[str, Any] = {"hidden_size": width, "num_labels": outputs}
-        self.upernet = UperNetHead(UperNetConfig(**shape), [width] * len(self.scales))
+        upernet = UperNetConfig(hidden_size=width, num_labels=outputs)
+        self.upernet = UperNetHead(upernet, [width] * len(self.scales))
         for module in list(self.upernet.modules()):
             if isinstance(module, UperNetConvModule):
                 # Batch norm would tie the result to how a batch is shared between devices.
@@ -57,13 +56,54 @@ class SegmenterNetwork(nn.Module):
         super().__init__()
         self.sam, self.head, self.config = sam, head, head.config
 
-    def forward(self, pictures: Tensor, side: int) -> Tensor:
-        """(count, 3, resolution, resolution) in [0, 1] to (count, 1 + classes, side, side)."""
+    def forward(
+        self, pictures: Annotated[Tensor, "image 3 s s"], side: int
+    ) -> Annotated[Tensor, "image 1+classes side side"]:
+        """Returns logits for pictures in [0, 1]. Class 0 is the background."""
         pixels = standardised(pictures)
         states = self.sam(pixels, output_hidden_states=True).hidden_states
         blocks = len(states) - 1
         logits = self.head([states[blocks * quarter // 4] for quarter in (1, 2, 3, 4)], pixels)
         return interpolate(logits.float(), side, mode="bilinear")
+
+
+def load_sam(name_or_folder: str | Path) -> Any:
+    options = {"use_safetensors": True, "dtype": torch.float32}
+    return load_pretrained(SamVisionModel, name_or_folder, "SAM", **options)
+
+
+def untrained_sam() -> Any:
+    """A miniature with random weights, which needs no download."""
+    config = SamVisionConfig(
+        hidden_size=32,
+        output_channels=8,
+        num_hidden_layers=4,
+        num_attention_heads=2,
+        global_attn_indexes=[1, 3],
+        patch_size=8,
+        image_size=64,
+        initializer_range=0.02,
+    )
+    return SamVisionModel(config)
+
+
+def resized_sam(sam: Any, resolution: int, blocks: int | None) -> Any:
+    """Keeps SAM's first `blocks`, and fits its position embeddings to `resolution`."""
+    config = deepcopy(sam.config)
+    if blocks and blocks > config.num_hidden_layers:
+        raise GlowkitError(f"blocks is {blocks}, but this SAM has {config.num_hidden_layers}")
+    grid = resolution // config.patch_size
+    config.image_size, config.num_hidden_layers = resolution, blocks or config.num_hidden_layers
+    # A larger window would be mostly padding.
+    config.window_size = min(config.window_size, grid)
+    with torch.device("meta"):
+        resized = SamVisionModel(config)
+    old = sam.state_dict()
+    weights = {
+        name: _resized_embedding(old[name], new.shape) for name, new in resized.state_dict().items()
+    }
+    resized.load_state_dict(weights, assign=True)
+    return resized
 
 
 def _colour_path(outputs: int) -> nn.Sequential:
@@ -78,62 +118,11 @@ def _colour_path(outputs: int) -> nn.Sequential:
     )
 
 
-SAM_FOLDER = "sam"
-
-
-def load_sam(name_or_folder: str | Path) -> Any:
-    with fetching(name_or_folder), quietly():
-        sam, report = SamVisionModel.from_pretrained(
-            name_or_folder, output_loading_info=True, use_safetensors=True, dtype=torch.float32
-        )
-        if report["missing_keys"]:  # They would be left random.
-            raise ValueError("it is not a SAM model")
-    return sam
-
-
-def untrained_sam() -> Any:
-    """A miniature with random weights, which needs no download."""
-    shape: dict[str, Any] = {
-        "hidden_size": 32,
-        "output_channels": 8,
-        "num_hidden_layers": 4,
-        "num_attention_heads": 2,
-        "global_attn_indexes": [1, 3],
-        "patch_size": 8,
-        "image_size": 64,
-        "initializer_range": 0.02,
-    }
-    return SamVisionModel(SamVisionConfig(**shape))
-
-
-def save_sam(sam: Any, weights: dict[str, Tensor], folder: Path) -> None:
-    """In transformers' own format, which its later versions convert if they rename anything."""
-    with files.staged(folder / SAM_FOLDER) as partial, quietly():
-        sam.save_pretrained(partial, state_dict=weights)
-
-
-def resized_sam(sam: Any, resolution: int, blocks: int | None) -> Any:
-    """Its first `blocks`, with position tables for pictures of this size."""
-    config = deepcopy(sam.config)
-    if blocks and blocks > config.num_hidden_layers:
-        raise GlowkitError(f"blocks is {blocks}, but this SAM has {config.num_hidden_layers}")
-    grid = resolution // config.patch_size
-    config.image_size, config.num_hidden_layers = resolution, blocks or config.num_hidden_layers
-    # A larger window would be mostly padding.
-    config.window_size = min(config.window_size, grid)
-    with torch.device("meta"):
-        resized = SamVisionModel(config)
-    old = sam.state_dict()
-    weights = {name: _fitted(old[name], new.shape) for name, new in resized.state_dict().items()}
-    resized.load_state_dict(weights, assign=True)
-    return resized
-
-
-def _fitted(table: Tensor, shape: torch.Size) -> Tensor:
+def _resized_embedding(table: Tensor, shape: torch.Size) -> Tensor:
     if table.shape == shape:
         return table
-    if table.ndim == 4:  # (1, row, column, width), of places in the picture.
+    if table.ndim == 4:  # Absolute positions, as (1, row, column, width).
         places = interpolate(table.movedim(3, 1), shape[1:3], mode="bicubic", antialias=True)
         return places.movedim(1, 3).contiguous()
-    # (offset, width), with offset 0 in the middle. Neighbours stay neighbours at any resolution.
+    # Relative positions, as (offset, width). Cropping around offset 0 keeps near offsets exact.
     return table[(torch.arange(shape[0]) + (len(table) - shape[0]) // 2).clamp(0, len(table) - 1)]

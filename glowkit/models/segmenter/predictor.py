@@ -1,8 +1,8 @@
-"""The material segmenter's front door: a picture in, its pixels' classes out."""
+"""Loads the material segmenter, and classifies the pixels of a picture."""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 import torch
@@ -14,10 +14,10 @@ from glowkit.core.arrays import Floats
 from glowkit.core.errors import GlowkitError
 from glowkit.manifests.labels import LabelTable
 from glowkit.models.checkpoints import load_network
-from glowkit.models.config import SEGMENTER_FILE, SegmenterConfig
+from glowkit.models.config import SAM_FOLDER, SEGMENTER_FILE, SegmenterConfig
 from glowkit.models.devices import chosen_device, when_gpu_is_full
 from glowkit.models.preprocessing import channels_first, channels_last, resampled
-from glowkit.models.segmenter.network import SAM_FOLDER, SegmenterHead, SegmenterNetwork, load_sam
+from glowkit.models.segmenter.network import SegmenterHead, SegmenterNetwork, load_sam
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,9 @@ class Segmenter:
     network: SegmenterNetwork
 
     @classmethod
-    @when_gpu_is_full("free some of it, or use --device cpu")
+    @when_gpu_is_full()
     def from_pretrained(cls, folder: str | Path, device: str | None = None) -> Self:
-        """From the folder that `glowkit train materials` wrote. `device` defaults to a GPU."""
+        """Loads the folder that `glowkit train materials` wrote. `device` defaults to a GPU."""
         folder = files.expanded(folder).absolute()
         for name in (SEGMENTER_FILE, SAM_FOLDER):
             if not (folder / name).exists():
@@ -50,12 +50,14 @@ class Segmenter:
     def network_input(self, picture: Floats) -> Tensor:
         return resampled(channels_first(picture).to(self.network.sam.device), self.resolution)
 
-    @when_gpu_is_full("free some of it, or use --device cpu")
+    @when_gpu_is_full()
     @torch.no_grad()
-    def votes(self, picture: Floats, side: int, metaclass: str | None = None) -> Floats:
-        """A square sRGB picture to (side, side, classes), supposing each pixel is on the object.
+    def votes(
+        self, picture: Annotated[Floats, "s s 3"], side: int, metaclass: str | None = None
+    ) -> Annotated[Floats, "side side class"]:
+        """Classifies an sRGB picture, assuming that every pixel is on the object.
 
-        A pixel's vote goes to one class, as in the paper, but is shared between prototypes.
+        A pixel votes for one MIO class, as in the paper, or shares its vote among prototypes.
         """
         inputs = self.network_input(picture)[None]
         with torch.autocast(inputs.device.type, torch.float16, enabled=inputs.is_cuda):

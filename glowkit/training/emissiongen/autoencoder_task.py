@@ -1,6 +1,8 @@
 """Fits the small autoencoder to every kind of image that it will be given."""
 
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +13,7 @@ from glowkit.imaging.scores import psnr
 from glowkit.imaging.sheets import contact_sheet
 from glowkit.manifests.reader import Asset
 from glowkit.models.config import PatchAutoencoderConfig
-from glowkit.models.emissiongen.encoders import PATCH_AUTOENCODER_FILE, PatchAutoencoder
+from glowkit.models.emissiongen.encoders import PatchAutoencoder
 from glowkit.models.preprocessing import channels_last, geometry_image
 from glowkit.training.data import Example, Examples, TrainingAssets
 from glowkit.training.emissiongen.references import draw_shots, reference_images
@@ -19,13 +21,12 @@ from glowkit.training.emissiongen.targets import read_maps
 from glowkit.training.loop import Task, Validation
 from glowkit.training.settings import EmissionSettings, References
 
-# On latents of unit variance. It makes the decoder forgive the sampler's small errors.
+# Noise on the latents, whose variance is 1, makes the decoder tolerate the sampler's errors.
 _LATENT_NOISE = 0.1
 
 
 class AutoencoderTask(Task):
     name = "autoencoder"
-    file_name = PATCH_AUTOENCODER_FILE
 
     def __init__(self, assets: TrainingAssets, settings: EmissionSettings) -> None:
         shape = settings.autoencoder.model_dump(include=set(PatchAutoencoderConfig.model_fields))
@@ -53,6 +54,9 @@ class AutoencoderTask(Task):
         scores = {"psnr": psnr(decoded.numpy(), true.numpy())}
         return Validation(self._assets.validation_name, scores, grid)
 
+    def write(self, folder: Path, weights: dict[str, Tensor], config: dict[str, Any]) -> None:
+        """Writes nothing. The run saves the autoencoder with the other frozen networks."""
+
 
 def _example(
     config: PatchAutoencoderConfig, resolution: int, asset: Asset, random: np.random.Generator
@@ -67,7 +71,7 @@ def _example(
             reference_images(asset, shots, resolution, References(), random),
         ]
     )
-    # Other colours and directions than the dataset's, since users' meshes will have them.
+    # Users' meshes will have other colours and directions than the dataset's.
     images = images[:, random.permutation(3)].rot90(int(random.integers(4)), (2, 3))
     side = resolution // config.patch_size
     noise = random.standard_normal((len(images), config.latent_channels, side, side), np.float32)

@@ -1,6 +1,7 @@
-"""Draws reference pictures: the view, the light and the strength vary while targets stay fixed."""
+"""Draws reference pictures, and augments them to look like users' pictures."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import torch
@@ -14,9 +15,14 @@ from glowkit.manifests.reader import Asset
 from glowkit.models.preprocessing import BLACK, GREY, WHITE, framed, over
 from glowkit.training.settings import References
 
+_BLOOM_SIDE = 32  # Bloom is smooth, so it is blurred at a low resolution.
+_BLOOM_KNEE = 0.7
+
 
 @dataclass(frozen=True)
 class Shot:
+    """The view, light and emission strength of one reference picture."""
+
     view: str
     light: LightName
     strength: float
@@ -28,7 +34,7 @@ class Shot:
 def draw_shots(
     asset: Asset, count: int, settings: References, random: np.random.Generator
 ) -> list[Shot]:
-    """Of one view, each under a different light and at a strength of its own."""
+    """Draws shots of one view. Each has a different light, and a strength of its own."""
     strengths_by_view: dict[str, list[float]] = {}
     for strength, views in asset.reference_views.items():
         for view in views:
@@ -58,29 +64,17 @@ def reference_images(
     resolution: int,
     settings: References,
     random: np.random.Generator,
-) -> Tensor:
-    """(shot, 3, resolution, resolution), on one background."""
-    background = random_background(resolution, random) if settings.backgrounds else GREY
+) -> Annotated[Tensor, "shot 3 s s"]:
+    """Frames and augments the shots. They share one background."""
+    background = _random_background(resolution, random) if settings.backgrounds else GREY
     cut_outs = (framed(shot.of(asset), resolution) for shot in shots)
     return torch.stack([augmented(cut, background, settings.augment, random) for cut in cut_outs])
-
-
-_BLOOM_SIDE = 32  # Bloom is smooth, so it is blurred at a low resolution.
-_BLOOM_KNEE = 0.7
-
-
-def random_background(resolution: int, random: np.random.Generator) -> Tensor | float:
-    level = random.choice([GREY, BLACK, WHITE, np.nan], p=[0.4, 0.2, 0.2, 0.2])
-    if not np.isnan(level):
-        return float(level)
-    side = random.integers(1, 5)
-    return _enlarged(torch.from_numpy(random.random((3, side, side), np.float32)), resolution)
 
 
 def augmented(
     cut_out: Tensor, background: Tensor | float, probability: float, random: np.random.Generator
 ) -> Tensor:
-    """A premultiplied (4, side, side) picture, on `background`."""
+    """Puts a premultiplied (4, s, s) picture on `background`, perhaps with a warp and bloom."""
     if random.random() < probability:
         cut_out = _warped(cut_out, random)
     image = over(cut_out, background)
@@ -89,8 +83,16 @@ def augmented(
     return image.clamp(0, 1)
 
 
+def _random_background(resolution: int, random: np.random.Generator) -> Tensor | float:
+    level = random.choice([GREY, BLACK, WHITE, np.nan], p=[0.4, 0.2, 0.2, 0.2])
+    if not np.isnan(level):
+        return float(level)
+    side = random.integers(1, 5)
+    return _enlarged(torch.from_numpy(random.random((3, side, side), np.float32)), resolution)
+
+
 def _warped(image: Tensor, random: np.random.Generator) -> Tensor:
-    """Turned by up to 30 degrees, scaled by 20%, moved by 10%, and seen in perspective."""
+    """Rotates by up to 30 degrees, scales by 20%, shifts by 10%, and adds perspective."""
     corners = np.array([-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j]) / 2
     moved = corners * random.uniform(0.8, 1.2) * np.exp(1j * np.radians(random.uniform(-30, 30)))
     moved += random.uniform(-0.1, 0.1, 2) @ [1, 1j] + random.uniform(-0.08, 0.08, (4, 2)) @ [1, 1j]

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
 from glowkit.manifests.reader import Asset
-from glowkit.models.config import StrengthConfig
+from glowkit.models.config import STRENGTH_FILE, StrengthConfig
 from glowkit.models.emissiongen.encoders import Dino
-from glowkit.models.emissiongen.strength import STRENGTH_FILE, StrengthEstimator
+from glowkit.models.emissiongen.strength import StrengthEstimator
 from glowkit.training.data import Example, Examples, TrainingAssets
 from glowkit.training.emissiongen.references import draw_shots, reference_images
 from glowkit.training.loop import Task, Validation
@@ -34,7 +34,7 @@ class StrengthTask(Task):
             highlights=settings.highlights,
         )
         self.network = StrengthEstimator(config)
-        # The ablation is the UNet's: at one strength there would be nothing to estimate.
+        # The ablation applies only to the UNet. With one strength there is nothing to estimate.
         references = settings.references.model_copy(update={"disentangle": True})
         self.examples = Examples(assets, self.name, partial(_example, config, references))
         self._dino, self._assets = dino, assets

@@ -1,10 +1,10 @@
-"""The segmenter's two kinds of data: a curated dataset, and a MIO folder."""
+"""The segmenter's examples: labelled pictures from a curated dataset or a MIO folder."""
 
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
@@ -31,35 +31,24 @@ from glowkit.training.data import Example, TrainingAssets
 from glowkit.training.settings import SegmenterSettings
 
 _VALIDATION_PICTURES = 160
-# Curation's default. Views of this size are enlarged for the network in use as well.
+# Curation's default is enough, because inference also enlarges views of this size.
 _ENOUGH_RESOLUTION = 512
+_PROTOTYPE_ASSETS = 500
+_PIXELS_PER_ASSET = 200
+_LEAST_SHARE = 0.03  # MaterialSeg3D's threshold for a class in a picture.
 
 
 class LabelledPictures(ABC):
     labels: LabelTable
-    training: Sequence[Any]  # what `read` takes
+    training: Sequence[Any]  # The items that `read` takes.
     validation: Sequence[Any]
     validation_name: str
-    counts: Integers  # (training pictures, classes), of pixels
+    counts: Annotated[Integers, "picture class"]  # The pixels in each training picture.
     digest: str
 
     @abstractmethod
-    def read(self, item: Any) -> tuple[Floats, Integers]:
-        """A (height, width, 3) sRGB picture, and its labels, perhaps at another scale."""
-
-
-def open_pictures(data: Dataset | str | Path, settings: SegmenterSettings) -> LabelledPictures:
-    if isinstance(data, Dataset):
-        return DatasetPictures(data, settings)
-    location = files.absolute(data)
-    if files.is_url(location) or Path(location, DESCRIPTION_FILE).exists():
-        return DatasetPictures(open_dataset(location), settings)
-    if not mio_folder.is_mio_folder(Path(location)):
-        raise GlowkitError(
-            f"{location} is neither a glowkit dataset nor a MIO folder: it has no "
-            f"{DESCRIPTION_FILE}, and no train/METACLASS/{mio_folder.PICTURE_FOLDER}"
-        )
-    return MioPictures(Path(location), settings)
+    def read(self, item: Any) -> tuple[Annotated[Floats, "h w 3"], Integers]:
+        """Returns an sRGB picture and its labels, which may be at another scale."""
 
 
 class DatasetPictures(LabelledPictures):
@@ -69,7 +58,7 @@ class DatasetPictures(LabelledPictures):
         needed = {"resolution": min(settings.resolution, _ENOUGH_RESOLUTION)}
         assets = TrainingAssets(dataset, settings.model_copy(update=needed), must_glow=False)
         self._dataset = dataset
-        self.labels = fit_prototypes(assets, settings.prototypes)
+        self.labels = _fit_prototypes(assets, settings.prototypes)
         self.training = [(id_, view) for id_ in assets.ids for view in VIEWS]
         held_out = assets.for_validation(_VALIDATION_PICTURES // len(VIEWS))
         self.validation = [(asset.asset_id, view) for asset in held_out for view in VIEWS]
@@ -86,12 +75,14 @@ class DatasetPictures(LabelledPictures):
 
     def _counts_of(self, asset_id: str) -> Integers:
         views = self._dataset[asset_id].views
-        return np.stack([_tally(self._labels_of(views[name]), self.labels) for name in VIEWS])
+        return np.stack(
+            [_class_counts(self._labels_of(views[name]), self.labels) for name in VIEWS]
+        )
 
 
 class MioPictures(LabelledPictures):
     labels = MIO
-    encoding: mio_folder.Encoding  # as the settings name it, or as guessed
+    encoding: mio_folder.Encoding  # From the settings, or else inferred.
 
     def __init__(self, folder: Path, settings: SegmenterSettings) -> None:
         is_all = settings.split == "all"
@@ -121,8 +112,81 @@ class MioPictures(LabelledPictures):
         return np.asarray(1 + (picture[..., :3] - 1) * picture[..., 3:]), labels  # on white
 
 
+class BalancedExamples(torch.utils.data.Dataset[Example]):
+    """Draws pictures so that rare classes are seen. Example i depends only on i and the seed."""
+
+    def __init__(self, pictures: LabelledPictures, settings: SegmenterSettings) -> None:
+        self._pictures, self._settings = pictures, settings
+        self._chances = picture_chances(pictures.counts, settings.balance)
+
+    def __getitem__(self, index: int) -> Example:
+        random = np.random.default_rng([self._settings.seed, index])
+        item = self._pictures.training[random.choice(len(self._chances), p=self._chances)]
+        picture, labels = squared(*self._pictures.read(item), self._settings.resolution)
+        if random.random() < self._settings.augment:
+            picture, labels = _augmented(picture, labels, random)
+        return {"picture": picture, "labels": labels}
+
+
+def open_pictures(data: Dataset | str | Path, settings: SegmenterSettings) -> LabelledPictures:
+    if isinstance(data, Dataset):
+        return DatasetPictures(data, settings)
+    location = files.absolute(data)
+    if files.is_url(location) or Path(location, DESCRIPTION_FILE).exists():
+        return DatasetPictures(open_dataset(location), settings)
+    if not mio_folder.is_mio_folder(Path(location)):
+        raise GlowkitError(
+            f"{location} is neither a glowkit dataset nor a MIO folder: it has no "
+            f"{DESCRIPTION_FILE}, and no train/METACLASS/{mio_folder.PICTURE_FOLDER}"
+        )
+    return MioPictures(Path(location), settings)
+
+
+def prototypes_of(values: Floats, count: int, random: np.random.Generator) -> LabelTable:
+    """Runs k-means on (sample, 2) values. Few distinct values give fewer than `count`."""
+    centres = np.unique(values, axis=0).astype(float)
+    if len(centres) > count:
+        centres = kmeans(values.astype(float), count, seed=random)[0]
+    return LabelTable(
+        classes=tuple(
+            MaterialClass(name=f"metallic {m:.2f}, roughness {r:.2f}", metallic=m, roughness=r)
+            for m, r in np.unique(centres.round(2), axis=0).tolist()
+        ),
+        are_prototypes=True,
+    )
+
+
+def picture_chances(counts: Integers, balance: float) -> Floats:
+    """The chance of drawing each picture, from (picture, class) counts of pixels.
+
+    With probability `balance`, a class is drawn first, and then a picture by that class's share.
+    """
+    shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
+    # A few stray pixels of a class would give their picture that class's every draw.
+    shares[shares < _LEAST_SHARE] = 0
+    shares = shares[:, shares.any(axis=0)]
+    labelled = counts.any(axis=1)
+    by_class = (shares / shares.sum(axis=0)).mean(axis=1)
+    return balance * by_class + (1 - balance) * labelled / labelled.sum()
+
+
+def squared(picture: Floats, labels: Integers, resolution: int) -> tuple[Tensor, Tensor]:
+    """Pads a picture and its labels to a square, since views of a mesh are never stretched."""
+
+    def padded(image: Tensor, value: float) -> Tensor:
+        down, across = (max(image.shape[1:]) - side for side in image.shape[1:])
+        margins = across // 2, across - across // 2, down // 2, down - down // 2
+        return pad(image, margins, value=value)
+
+    ids = padded(torch.from_numpy(labels.astype(np.uint8))[None], IGNORE)
+    return (
+        resampled(padded(channels_first(picture), WHITE), resolution),
+        interpolate(ids[None], resolution, mode="nearest-exact")[0, 0],
+    )
+
+
 def _id_counts(pair: mio_folder.Pair) -> Integers:
-    """Checks the picture too, as far as that needs no decoding, so that training fails early."""
+    """Also checks the picture's header, so that a bad pair is refused before training."""
     ids = pair.stored_ids()
     if not _is_shaped_like(stored_shape(pair.picture), ids):
         _picture_for(pair, ids)  # It may yet fit once it is turned upright.
@@ -140,91 +204,28 @@ def _is_shaped_like(shape: tuple[int, ...], labels: Integers) -> bool:
     return abs(shape[0] * labels.shape[1] / (shape[1] * labels.shape[0]) - 1) <= 0.02
 
 
-def _tally(labels: Integers, table: LabelTable) -> Integers:
+def _class_counts(labels: Integers, table: LabelTable) -> Integers:
     return np.bincount(labels.ravel(), minlength=len(table.classes) + 1)[1:]
 
 
-_MOST_ASSETS = 500
-_PIXELS_PER_ASSET = 200
-
-
-def fit_prototypes(assets: TrainingAssets, count: int) -> LabelTable:
-    """Every asset counts alike, whatever its size in the frame."""
+def _fit_prototypes(assets: TrainingAssets, count: int) -> LabelTable:
+    """Makes classes of the commonest metallic and roughness. Every asset counts equally."""
     random = assets.random("prototypes", 0)
-    drawn = map(assets.at, range(min(len(assets.ids), _MOST_ASSETS)))
+    drawn = map(assets.at, range(min(len(assets.ids), _PROTOTYPE_ASSETS)))
     samples = [random.choice(_true_values(asset), _PIXELS_PER_ASSET) for asset in drawn]
     return prototypes_of(np.concatenate(samples), count, random)
-
-
-def prototypes_of(values: Floats, count: int, random: np.random.Generator) -> LabelTable:
-    """By k-means on (samples, 2) values. There are fewer than `count` if fewer differ."""
-    centres = np.unique(values, axis=0).astype(float)
-    if len(centres) > count:
-        centres = kmeans(values.astype(float), count, seed=random)[0]
-    return LabelTable(
-        classes=tuple(
-            MaterialClass(name=f"metallic {m:.2f}, roughness {r:.2f}", metallic=m, roughness=r)
-            for m, r in np.unique(centres.round(2), axis=0).tolist()
-        ),
-        are_prototypes=True,
-    )
 
 
 def _true_values(asset: Asset) -> Floats:
     return np.concatenate([view.metallic_roughness[view.mask > 0] for view in asset.views.values()])
 
 
-_LEAST_SHARE = 0.03  # MaterialSeg3D's
-
-
-class BalancedExamples(torch.utils.data.Dataset[Example]):
-    """As with `Examples`, example i depends on nothing but i and the seed."""
-
-    def __init__(self, pictures: LabelledPictures, settings: SegmenterSettings) -> None:
-        self._pictures, self._settings = pictures, settings
-        self._chances = picture_chances(pictures.counts, settings.balance)
-
-    def __getitem__(self, index: int) -> Example:
-        random = np.random.default_rng([self._settings.seed, index])
-        item = self._pictures.training[random.choice(len(self._chances), p=self._chances)]
-        picture, labels = squared(*self._pictures.read(item), self._settings.resolution)
-        if random.random() < self._settings.augment:
-            picture, labels = _varied(picture, labels, random)
-        return {"picture": picture, "labels": labels}
-
-
-def picture_chances(counts: Integers, balance: float) -> Floats:
-    """From (pictures, classes) counts of pixels. With probability `balance` a class is drawn
-    evenly, and then a picture by the share of its object that is of that class.
-    """
-    shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
-    # A few stray pixels of a class would give their picture that class's every draw.
-    shares[shares < _LEAST_SHARE] = 0
-    shares = shares[:, shares.any(axis=0)]
-    labelled = counts.any(axis=1)
-    by_class = (shares / shares.sum(axis=0)).mean(axis=1)
-    return balance * by_class + (1 - balance) * labelled / labelled.sum()
-
-
-def squared(picture: Floats, labels: Integers, resolution: int) -> tuple[Tensor, Tensor]:
-    """Padded and not stretched, since views of a mesh never are."""
-
-    def padded(image: Tensor, value: float) -> Tensor:
-        down, across = (max(image.shape[1:]) - side for side in image.shape[1:])
-        margins = across // 2, across - across // 2, down // 2, down - down // 2
-        return pad(image, margins, value=value)
-
-    ids = padded(torch.from_numpy(labels.astype(np.uint8))[None], IGNORE)
-    return (
-        resampled(padded(channels_first(picture), WHITE), resolution),
-        interpolate(ids[None], resolution, mode="nearest-exact")[0, 0],
-    )
-
-
-def _varied(picture: Tensor, labels: Tensor, random: np.random.Generator) -> tuple[Tensor, Tensor]:
+def _augmented(
+    picture: Tensor, labels: Tensor, random: np.random.Generator
+) -> tuple[Tensor, Tensor]:
     if random.random() < 0.5:
         picture, labels = picture.flip(-1), labels.flip(-1)
-    # A power leaves the white background as it is in use.
+    # A gamma change keeps the background white, as it is in inference.
     picture = picture ** random.uniform(0.8, 1.25)
     picture = transforms.adjust_saturation(picture, random.uniform(0.7, 1.3))
     picture = transforms.adjust_hue(picture, random.uniform(-0.02, 0.02))

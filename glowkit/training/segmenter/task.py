@@ -1,4 +1,4 @@
-"""Fits the material segmenter, by cross-entropy."""
+"""Trains the material segmenter by cross-entropy, and calibrates its confidence."""
 
 from pathlib import Path
 from typing import Any
@@ -14,25 +14,52 @@ from glowkit.core.arrays import Floats
 from glowkit.imaging.scores import class_ious
 from glowkit.imaging.sheets import contact_sheet
 from glowkit.manifests.labels import BACKGROUND, IGNORE, label_colours, label_confusion
-from glowkit.models.checkpoints import save_tensors
-from glowkit.models.config import SEGMENTER_FILE, SegmenterConfig
+from glowkit.models.checkpoints import save_pretrained, save_tensors
+from glowkit.models.config import SAM_FOLDER, SEGMENTER_FILE, SegmenterConfig
 from glowkit.models.preprocessing import channels_first, channels_last
 from glowkit.models.segmenter.network import (
-    SAM_FOLDER,
     SegmenterHead,
     SegmenterNetwork,
     load_sam,
     resized_sam,
-    save_sam,
     untrained_sam,
 )
 from glowkit.models.segmenter.predictor import Segmenter
+from glowkit.training.context import TrainContext
 from glowkit.training.data import Example
-from glowkit.training.loop import Task, Validation
-from glowkit.training.segmenter.labelled_pictures import BalancedExamples, LabelledPictures, squared
+from glowkit.training.loop import Task, Validation, fit
+from glowkit.training.resume import TrainingState, fingerprint_of, record_run
+from glowkit.training.segmenter.labelled_pictures import (
+    BalancedExamples,
+    LabelledPictures,
+    MioPictures,
+    squared,
+)
 from glowkit.training.settings import SegmenterSettings
 
 _SHOWN_PICTURES = 12
+_CALIBRATION_PIXELS = 500  # From each validation picture.
+_CALIBRATION_SIDE = 256
+
+
+def train_segmenter(
+    pictures: LabelledPictures,
+    preset: str | None,
+    settings: SegmenterSettings,
+    context: TrainContext,
+) -> None:
+    folder = context.folder
+    fingerprint = fingerprint_of(settings, without=("steps",), data=pictures.digest)
+    state = TrainingState.of_run(folder / SEGMENTER_FILE, "materials", fingerprint, settings.steps)
+    is_resumed = state.path.exists() and (folder / SAM_FOLDER).exists()
+    task = SegmenterTask(pictures, settings, str(folder) if is_resumed else settings.start_from)
+    guessed = {"mio_encoding": pictures.encoding} if isinstance(pictures, MioPictures) else {}
+    record_run(context, "materials", preset, settings.model_copy(update=guessed))
+    fit(task, settings, context, state)
+    has_unseen = pictures.validation_name == "validation"
+    if context.is_main and has_unseen and pictures.labels.are_prototypes:
+        _calibrate(folder, pictures, str(context.device))
+    context.wait()
 
 
 class SegmenterTask(Task):
@@ -40,11 +67,8 @@ class SegmenterTask(Task):
     file_name = SEGMENTER_FILE
 
     def __init__(
-        self, pictures: LabelledPictures, settings: SegmenterSettings, resumed: Path | None = None
+        self, pictures: LabelledPictures, settings: SegmenterSettings, source: str | None
     ) -> None:
-        """`resumed` is the checkpoint that a stopped run left."""
-        has_sam = resumed and (resumed / SAM_FOLDER).exists()
-        source = str(resumed) if has_sam else settings.start_from
         self.network = _starting_network(source, pictures, settings).train()
         self.examples = BalancedExamples(pictures, settings)
         self._pictures = pictures
@@ -52,7 +76,7 @@ class SegmenterTask(Task):
     def losses(self, network: nn.Module, batch: Example) -> dict[str, Tensor]:
         labels = batch["labels"].long()
         logits = network(batch["picture"], labels.shape[-1])
-        # Over all pixels, as in the paper, so it is defined where every one is ignored.
+        # The mean is over all pixels, as in the paper, so it exists even if all are ignored.
         return {"loss": cross_entropy(logits, labels, ignore_index=IGNORE, reduction="none").mean()}
 
     def validate(self) -> Validation:
@@ -87,8 +111,17 @@ class SegmenterTask(Task):
         def under(prefix: str) -> dict[str, Tensor]:
             return {k.removeprefix(prefix): v for k, v in weights.items() if k.startswith(prefix)}
 
-        save_sam(self.network.sam, under("sam."), folder)
+        save_pretrained(self.network.sam, folder / SAM_FOLDER, state_dict=under("sam."))
         save_tensors(folder / self.file_name, under("head."), config)
+
+
+def best_trust(by_network: Floats, by_prior: Floats) -> float:
+    """The best mix of the probabilities that each source gives to the true classes."""
+
+    def log_loss(trust: float) -> float:
+        return -float(np.log(trust * by_network + (1 - trust) * by_prior + 1e-9).mean())
+
+    return float(minimize_scalar(log_loss, bounds=(0, 1), method="bounded").x)
 
 
 def _starting_network(
@@ -121,14 +154,14 @@ def _starting_network(
     return SegmenterNetwork(sam, head)
 
 
-_PIXELS_PER_PICTURE = 500
-_MOST_SIDE = 256
+def _calibrate(folder: Path, pictures: LabelledPictures, device: str) -> None:
+    """Stores in the checkpoint how far the segmenter can be trusted on unseen assets.
 
-
-def calibrate(folder: Path, pictures: LabelledPictures, device: str) -> None:
-    """Rewrites the head's config in the checkpoint `folder`."""
+    A network that memorised a few assets is sure of its wrong answers. Its votes are therefore
+    mixed with the classes' usual shares, by the amount that best explains the validation split.
+    """
     segmenter = Segmenter.from_pretrained(folder, device)
-    side, random = min(segmenter.resolution, _MOST_SIDE), np.random.default_rng(0)
+    side, random = min(segmenter.resolution, _CALIBRATION_SIDE), np.random.default_rng(0)
     prior = (pictures.counts / pictures.counts.sum(axis=1, keepdims=True).clip(1)).sum(axis=0)
     prior /= prior.sum()
     by_network, by_prior = [], []
@@ -138,7 +171,7 @@ def calibrate(folder: Path, pictures: LabelledPictures, device: str) -> None:
         known = np.flatnonzero((true != BACKGROUND) & (true != IGNORE))
         if len(known):
             shown = channels_last(squared(picture, labels, segmenter.resolution)[0])
-            pixels = random.choice(known, _PIXELS_PER_PICTURE)
+            pixels = random.choice(known, _CALIBRATION_PIXELS)
             classes = true.ravel()[pixels] - 1
             by_network.append(segmenter.votes(shown, side).reshape(side**2, -1)[pixels, classes])
             by_prior.append(prior[classes])
@@ -146,12 +179,3 @@ def calibrate(folder: Path, pictures: LabelledPictures, device: str) -> None:
     head = segmenter.network.head.cpu()
     config = head.config.model_dump(mode="json") | {"trust": trust, "prior": prior.tolist()}
     save_tensors(folder / SEGMENTER_FILE, head.state_dict(), config)
-
-
-def best_trust(by_network: Floats, by_prior: Floats) -> float:
-    """Of the probabilities that each gives to the true classes of some pixels."""
-
-    def surprise(trust: float) -> float:
-        return -float(np.log(trust * by_network + (1 - trust) * by_prior + 1e-9).mean())
-
-    return float(minimize_scalar(surprise, bounds=(0, 1), method="bounded").x)
