@@ -1,6 +1,5 @@
 """Import an asset as curation does, and export it as a GLB for the model commands."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 import bpy
@@ -158,7 +157,8 @@ def _make_exportable(
     square = _UvSquare(scratch)
     baked = set()
     for material, (shader, inputs) in to_bake.items():
-        maps = square.render(copies[material], _bake_size(readings[material].images, textures))
+        sides = [max(image.size) for image in readings[material].images if image]
+        maps = square.render(copies[material], min(max([SMALLEST_BAKE, *sides]), LARGEST_BAKE))
         if "Emission Color" in inputs:
             brightest = maps["Emission Color"].max() * peak
             maps["Emission Color"] *= peak / max(brightest, 1)
@@ -201,11 +201,6 @@ def _is_exported(port: Port) -> bool:
         return node.type in EXPORTED_NODES or output.socket.name == "UV"
 
     return len(port.image_lookups()) <= 1 and all(map(is_understood, port.upstream()))
-
-
-def _bake_size(images: Iterable[bpy.types.Image | None], textures: Textures) -> int:
-    sizes = [max(summary.size) for summary in map(textures.summary, images) if summary]
-    return min(max([SMALLEST_BAKE, *sizes]), LARGEST_BAKE)
 
 
 class _UvSquare:
