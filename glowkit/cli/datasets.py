@@ -60,7 +60,7 @@ def samples(
     count: Annotated[int, typer.Option(metavar="N", min=1, help="How many to write.")],
     seed: Annotated[int, typer.Option(metavar="N", min=0)] = 0,
 ) -> None:
-    """Generate glowing GLB assets, with a few that each stage rejects."""
+    """Generate glowing GLB assets. A few are made for the stages to reject."""
     written = glowkit.write_samples(folder, count, seed)
     typer.echo(f"Wrote {len(written)} samples to {folder}")
 
@@ -75,7 +75,7 @@ def report(
         list[str] | None, typer.Option("--asset", metavar="ID", help="Give this one a viewer too.")
     ] = None,
 ) -> None:
-    """Write a dataset's report.html, its card, its credits and its previews."""
+    """Write a dataset's report, card, credits and previews."""
     page = glowkit.report(data, viewers=viewers, assets=assets or ())
     typer.echo(f"The report is {page}")
 

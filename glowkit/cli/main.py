@@ -1,5 +1,6 @@
 """The `glowkit` command. Each subcommand calls the public function of its name."""
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
@@ -8,22 +9,20 @@ from typer.core import TyperCommand, TyperGroup
 import glowkit
 from glowkit.cli import datasets, models
 
-# Each command, and the settings classes that its help lists under a heading.
-COMMANDS: dict[Any, dict[str, str]] = {
-    datasets.curate: {"Settings": "CurationSettings"},
-    datasets.samples: {},
-    datasets.report: {},
-    datasets.export: {},
-    models.train: {
-        "Settings of emission, in the paper preset": "EmissionSettings",
-        "Settings of strength, in the paper preset": "StrengthSettings",
-        "Settings of materials, in the paper preset": "SegmenterSettings",
-    },
-    models.texture: {"Settings": "TextureSettings"},
-    models.materials: {"Settings": "MaterialSettings"},
-    models.evaluate: {"Settings": "EvaluationSettings"},
-    models.test_set: {"Settings": "CaseSettings"},
-    models.study: {"Settings": "StudySettings"},
+# Returns the settings that a command's help lists, by heading. It runs only for that help.
+Defaults = Callable[[], dict[str, "glowkit.Settings"]]
+
+COMMANDS: dict[Callable[..., None], Defaults] = {
+    datasets.curate: lambda: {"Settings": glowkit.CurationSettings()},
+    datasets.samples: dict,
+    datasets.report: dict,
+    datasets.export: dict,
+    models.train: models.train_defaults,
+    models.texture: lambda: {"Settings": glowkit.TextureSettings()},
+    models.materials: lambda: {"Settings": glowkit.MaterialSettings()},
+    models.evaluate: lambda: {"Settings": glowkit.EvaluationSettings()},
+    models.test_set: lambda: {"Settings": glowkit.CaseSettings()},
+    models.study: lambda: {"Settings": glowkit.StudySettings()},
 }
 
 
@@ -40,18 +39,15 @@ class OneLineErrors(TyperGroup):
             raise typer.Exit(1) from error
 
 
-def _listing(sections: dict[str, str]) -> type[TyperCommand]:
+def _with_settings_in_help(defaults: Defaults) -> type[TyperCommand]:
     class Command(TyperCommand):
         def format_epilog(self, ctx: Any, formatter: Any) -> None:
-            for heading, name in sections.items():
+            for heading, settings in defaults().items():
                 # pydantic takes longer to import than all the rest of `glowkit --help`.
                 from glowkit.core.settings import describe
 
                 with formatter.section(f"{heading} (for --set and --config)"):
-                    try:
-                        formatter.write_dl(list(describe(getattr(glowkit, name))), col_max=34)
-                    except glowkit.GlowkitError as error:
-                        formatter.write_text(str(error))
+                    formatter.write_dl(list(describe(settings)), col_max=30)
 
     return Command
 
@@ -83,5 +79,5 @@ def _options(
     """The options that come before a command."""
 
 
-for command, sections in COMMANDS.items():
-    app.command(cls=_listing(sections))(command)
+for command, defaults in COMMANDS.items():
+    app.command(cls=_with_settings_in_help(defaults))(command)

@@ -35,6 +35,15 @@ def train(
     typer.echo(f"The checkpoint is in {folder}")
 
 
+def train_defaults() -> dict[str, "glowkit.Settings"]:
+    from glowkit.training.presets import preset_settings
+
+    return {
+        f"Settings of {model}, in the small preset": preset_settings(model, "small")
+        for model in ("emission", "strength", "materials")
+    }
+
+
 def texture(
     mesh: Annotated[
         Path,
@@ -59,7 +68,7 @@ def texture(
     ] = None,
     materials: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Or from what `glowkit train materials` wrote."),
+        typer.Option(metavar="DIR", help="Or add them with a material segmenter's checkpoint."),
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**63 - 1)] = 0,
     device: Device = None,
@@ -107,7 +116,6 @@ def materials(
     overrides: Overrides = None,
 ) -> None:
     """Give a textured mesh a metallic-roughness map."""
-
     named = [f"metaclass={metaclass}"] if metaclass else []
     settings = glowkit.MaterialSettings.load(config, [*(overrides or ()), *named])
     segmented = glowkit.materials(asset, checkpoint, out, settings, seed=seed, device=device)
@@ -123,16 +131,15 @@ def evaluate(
         ),
     ],
     data: Annotated[
-        str, typer.Option(metavar="DIR", help="A dataset. For a segmenter, a MIO folder too.")
+        str, typer.Option(metavar="DIR", help="A dataset, or a MIO folder for a segmenter.")
     ],
-    out: Annotated[str, typer.Option(metavar="DIR", help="For the scores, a table and a page.")],
+    out: Annotated[str, typer.Option(metavar="DIR", help="The folder to write the results to.")],
     split: Split = "test",
     device: Device = None,
     config: ConfigFile = None,
     overrides: Overrides = None,
 ) -> None:
-    """Score textured meshes, an EmissionGen checkpoint or a material segmenter."""
-
+    """Score textured meshes or a checkpoint on a dataset."""
     settings = glowkit.EvaluationSettings.load(config, overrides or ())
     result = glowkit.evaluate(predictions, data, out, split, settings, device=device)
     typer.echo(result.markdown())
@@ -146,8 +153,7 @@ def test_set(
     config: ConfigFile = None,
     overrides: Overrides = None,
 ) -> None:
-    """Write the benchmark's bare meshes and references, for any method to run on."""
-
+    """Write the benchmark's inputs, for any method to run on."""
     settings = glowkit.CaseSettings.load(config, overrides or ())
     count = glowkit.test_set(data, out, split, settings)
     typer.echo(f"Wrote {count:,} assets to {out}")
@@ -161,8 +167,10 @@ def study(
     config: ConfigFile = None,
     overrides: Overrides = None,
 ) -> None:
-    """Generate assets, train EmissionGen and its two ablations, and score unseen assets."""
+    """Train and score EmissionGen and its two ablations.
 
+    The study generates its own assets, and scores on those that it did not train on.
+    """
     settings = glowkit.StudySettings.load(config, overrides or ())
     typer.echo(glowkit.study(out, real, settings))
 

@@ -3,15 +3,15 @@
 import ast
 import inspect
 import itertools
-import json
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
-from functools import cache, reduce
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic_core import to_json
 from ruamel.yaml import YAML, YAMLError
 
 from glowkit.core.errors import GlowkitError, SettingsError
@@ -94,38 +94,18 @@ def read_values(file: str | Path | None = None, overrides: Iterable[str] = ()) -
     return values
 
 
-def describe(settings: type[Settings]) -> Iterator[tuple[str, str]]:
-    """Yields each setting as `key=default`, with its description and its choices."""
-    defaults = settings().model_dump(mode="json")
-    for key, group in _dotted_keys(settings):
-        *path, name = key.split(".")
-        field = group.model_fields[name]
-        if _groups_in(field.annotation):
+def describe(settings: Settings, prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Yields each setting as `key=value`, with its description and its choices."""
+    for name, field in type(settings).model_fields.items():
+        if isinstance(value := getattr(settings, name), Settings):
+            yield from describe(value, f"{prefix}{name}.")
             continue
-        values = reduce(lambda inner, part: inner.get(part) or {}, path, defaults)
-        default = values.get(name, field.default)
-        words = [field.description or _attribute_docstrings(group).get(name, "")]
-        kinds = (field.annotation, *get_args(field.annotation))
-        choices = [each for kind in kinds if get_origin(kind) is Literal for each in get_args(kind)]
-        if choices:
-            words.append(f"[{'|'.join(map(str, choices))}]")
-        text = default if isinstance(default, str) else json.dumps(default, separators=(",", ":"))
-        yield f"{key}={text}", " ".join(" ".join(words).split())
-
-
-def _dotted_keys(
-    settings: type[Settings], prefix: str = ""
-) -> Iterator[tuple[str, type[Settings]]]:
-    """Yields the key of every group and setting, such as `render.samples`, and its owner."""
-    for name, field in settings.model_fields.items():
-        yield prefix + name, settings
-        for group in _groups_in(field.annotation):
-            yield from _dotted_keys(group, f"{prefix}{name}.")
-
-
-def _groups_in(annotation: object) -> list[type[Settings]]:
-    kinds = (annotation, *get_args(annotation))
-    return [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Settings)]
+        text = field.description or _attribute_docstrings(type(settings)).get(name, "")
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if get_origin(kind) is Literal:
+                text += f" [{'|'.join(map(str, get_args(kind)))}]"
+        shown = to_json(value).decode().strip('"')
+        yield f"{prefix}{name}={shown}", " ".join(text.split())
 
 
 @cache
@@ -166,7 +146,7 @@ def _explained(error: ValidationError, settings: type[Settings]) -> SettingsErro
 
 def _suggestion(path: list[str], value: object, settings: type[Settings]) -> str:
     """A hint for the unknown key at `path`, or "" if no key is like it."""
-    names = {key: key.rpartition(".")[2] for key, _ in _dotted_keys(settings)}
+    names = {key: key.rpartition(".")[2] for key in _dotted_keys(settings)}
     if ".".join(path) in names:
         return " (a dict or a file nests a key under its group, without dots)"
     group, typed = ".".join(path[:-1]), path[-1]
@@ -180,3 +160,12 @@ def _suggestion(path: list[str], value: object, settings: type[Settings]) -> str
             keys = [f"{key}.{inner}" if f"{key}.{inner}" in names else key for key in keys]
             return f" (did you mean {' or '.join(keys)}?)"
     return ""
+
+
+def _dotted_keys(settings: type[Settings], prefix: str = "") -> Iterator[str]:
+    """Yields the key of every group and setting, such as `render` and `render.samples`."""
+    for name, field in settings.model_fields.items():
+        yield prefix + name
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if isinstance(kind, type) and issubclass(kind, Settings):
+                yield from _dotted_keys(kind, f"{prefix}{name}.")

@@ -1,11 +1,12 @@
 import codecs
 from types import MappingProxyType
+from typing import Literal
 
 import pytest
 from pydantic import PositiveInt, ValidationError
 
 from glowkit.core.errors import GlowkitError
-from glowkit.core.settings import Settings, given
+from glowkit.core.settings import Settings, describe, given
 
 
 class Render(Settings):
@@ -161,3 +162,28 @@ def test_a_mistyped_key_gets_a_suggestion(values, ending):
 def test_the_constructor_names_a_bad_value_by_its_whole_key():
     with pytest.raises(GlowkitError, match=r"^bad settings: render\.samples: .*greater than 0$"):
         Example(render={"samples": 0})
+
+
+class Lamp(Settings):
+    watts: int = 40
+    """The power,
+    in watts."""
+    shape: Literal["disc", "point"] | None = "disc"
+
+
+class BrightLamp(Lamp):
+    watts: int = 500
+
+
+class Room(Settings):
+    lamp: BrightLamp = BrightLamp()
+    size: tuple[int, int] = (3, 4)
+    """In metres."""
+
+
+def test_describe_gives_values_choices_and_inherited_docstrings():
+    assert dict(describe(Room(size=(5, 6)))) == {
+        "lamp.watts=500": "The power, in watts.",
+        "lamp.shape=disc": "[disc|point]",
+        "size=[5,6]": "In metres.",
+    }
