@@ -34,7 +34,7 @@ members = dict(inspect.getmembers(glowkit))
 assert {*glowkit.__all__} <= members.keys() & globals().keys()
 assert "open_dataset(" in pydoc.render_doc(glowkit, renderer=pydoc.plaintext)
 assert rlcompleter.Completer(globals()).complete("glowkit.cura", 0).startswith("glowkit.curate")
-for use in ("train()", "TexturePipeline.from_pretrained", "class Mine(TexturePipeline): ..."):
+for use in ("train()", "TexturePipeline.from_pretrained", "class Mine(TorchDataset): ..."):
     try:
         exec(use)
     except GlowkitError as error:
