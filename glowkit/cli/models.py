@@ -23,7 +23,7 @@ def train(
     out: Annotated[str, typer.Option(metavar="DIR", help="The checkpoint to create or resume.")],
     preset: Annotated[
         Literal["tiny", "small", "paper"] | None,
-        typer.Option(help="small by default; strength defaults to its checkpoint's settings."),
+        typer.Option(help="small by default. A resumed run keeps its checkpoint's settings."),
     ] = None,
     config: ConfigFile = None,
     overrides: Overrides = None,

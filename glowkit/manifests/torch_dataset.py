@@ -35,7 +35,7 @@ class TorchDataset(torch.utils.data.Dataset[dict[str, Any]]):
         reference_view      (reference,), an index into `view_names`
 
     Each reference has a random light, a valid strength, and a view that is fit for that strength.
-    An asset of the materials recipe has no valid strength, so its references are at strength 1.
+    The materials recipe keeps assets with no valid strength. Their references are at strength 1.
 
     Without a `seed`, every read draws from torch's generator, so `torch.manual_seed` repeats a
     run. With one, references depend only on the seed, the asset and `set_epoch`.
