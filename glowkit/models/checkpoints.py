@@ -101,7 +101,8 @@ def read_run(folder: Path, model: str) -> dict[str, Any] | None:
     if not settings.exists():
         return None
     with _reading(path):
-        record = read_values(path) if path.exists() else {"format_version": 1, "model": model}
+        format_1: dict[str, Any] = {"format_version": 1, "model": model}  # It had no such file.
+        record = read_values(path) if path.exists() else format_1
         version = int(record.pop("format_version"))
         return _migrated(path, version, record | {"settings": read_values(settings)})
 
@@ -114,7 +115,7 @@ def migrate_latents(cache: Path) -> None:
 
 def flattened(values: Mapping[str, Any]) -> dict[str, Any]:
     """Nested settings with dotted keys, as `--set` writes them."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         is_group = isinstance(value, Mapping)
         flat |= {f"{key}.{name}": it for name, it in value.items()} if is_group else {key: value}
