@@ -121,6 +121,7 @@ class _Statements:
             for name, values in self._parse(first_line, lines):
                 parts[name].append(values)
         parsed = {name: np.concatenate(parts.pop(name)) for name in list(parts)}
+        pa.default_memory_pool().release_unused()
 
         self._face_lines, self.sizes = parsed["f lines"], parsed["sizes"]
         self.tables = [np.vstack([parsed[key], [np.nan] * it]) for key, it in _WIDTHS.items()]

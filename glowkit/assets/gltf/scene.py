@@ -74,8 +74,8 @@ class Scene:
                 parts.append(placed)
                 self._placements.append(_Placement(node["mesh"], number, mirrored))
         if not parts:
-            cause = f": {broken:,} of its vertices are NaN or infinite" if broken else ""
-            raise AssetError("unreadable", f"it has no triangles{cause}")
+            cause = f"{broken:,} of its vertices are NaN or infinite"
+            raise AssetError("unreadable", cause if broken else "it has no triangles")
         self.mesh = Mesh.join(parts)
 
     @property
