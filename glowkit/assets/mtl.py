@@ -243,7 +243,8 @@ class SideTextures:
             return self._images[key], placed
 
         longest_side = None if is_colour else _LONGEST_PACKED_SIDE
-        sources, lost = [], []
+        sources: list[Integers] = []
+        lost = []
         for file, is_data in zip(files, (not is_colour, True), strict=True):
             if not file:
                 sources.append(_WHITE)
@@ -305,30 +306,30 @@ class MtlMaterials:
     """Defines the bare, named materials of a tree that was read from an OBJ."""
 
     def __init__(self, tree: Json, textures: SideTextures) -> None:
-        self.tree, self._textures, self.purpose = tree, textures, textures.purpose
+        self._tree, self._textures, self._purpose = tree, textures, textures.purpose
         # glTF packs two maps into one texture. Where the MTL has only one of the two, this
         # holds the material's index and the name of the factor that has no map.
         self.unmapped: list[tuple[int, str]] = []
 
     def add_libraries(self, libraries: Libraries) -> None:
-        used = [material["name"] for material in self.tree["materials"]]
-        has_colours = any("COLOR_0" in each["attributes"] for each in primitives_of(self.tree))
-        if self.purpose == "editing":
+        used = [material["name"] for material in self._tree["materials"]]
+        has_colours = any("COLOR_0" in each["attributes"] for each in primitives_of(self._tree))
+        if self._purpose == "editing":
             libraries.check(used, has_colours)
         for index, name in enumerate(used):
             if (defined := libraries.match(name, used)) is not None:
-                self.tree["materials"][index]["name"] = name or defined
+                self._tree["materials"][index]["name"] = name or defined
                 definition = libraries.definitions[defined]
             elif name.lower() in _NO_MATERIAL:
                 continue
             else:
                 definition = _Definition(libraries.asset.path, b"")
-            statements = _Statements(libraries.asset, definition, self.purpose == "editing")
-            with suppress(*[AssetError, OSError] if self.purpose == "framing" else []):
+            statements = _Statements(libraries.asset, definition, self._purpose == "editing")
+            with suppress(*[AssetError, OSError] if self._purpose == "framing" else []):
                 self._define(index, statements, has_colours)
 
     def _define(self, index: int, statements: _Statements, has_colours: bool) -> None:
-        material = self.tree["materials"][index]
+        material = self._tree["materials"][index]
         surface = material["pbrMetallicRoughness"]
         # A map takes the place of its constant.
         colour, colour_map = np.ones(3), statements.texture(b"map_kd")
@@ -362,17 +363,17 @@ class MtlMaterials:
             self.unmapped += [] if colour_map else [(index, "baseColorFactor")]
         elif colour_map:
             surface["baseColorTexture"] = self._textures.use(colour_map)
-        if self.purpose != "framing":
+        if self._purpose != "framing":
             self._define_metallic_roughness(index, statements)
             if normals := statements.texture(b"norm"):
                 scale = normals.numbers(b"-bm", 1)[0]
                 material["normalTexture"] = self._textures.use(normals) | {"scale": scale}
-        if self.purpose == "rendering":
+        if self._purpose == "rendering":
             self._define_shading(material, statements)
 
     def _define_metallic_roughness(self, index: int, statements: _Statements) -> None:
         """Without the PBR statements, the Phong ones count as they do in Blender."""
-        surface = self.tree["materials"][index]["pbrMetallicRoughness"]
+        surface = self._tree["materials"][index]["pbrMetallicRoughness"]
         model = statements.number(b"illum", 1, most=10)
         shininess = statements.number(b"Ns", 1000 * (model == 2), most=1000)
         reflection = statements.number(b"Ka", 1) if model in _REFLECTING else 0
@@ -385,7 +386,7 @@ class MtlMaterials:
         if not any(files.values()):
             return
         # Editing replaces these maps, so it can do without them.
-        with suppress(*[AssetError] if self.purpose == "editing" else []):
+        with suppress(*[AssetError] if self._purpose == "editing" else []):
             surface["metallicRoughnessTexture"] = self._textures.with_metallic(*files.values())
             surface |= {factor: 1 for factor, file in files.items() if file}
             self.unmapped += [(index, factor) for factor, file in files.items() if not file]
@@ -436,7 +437,7 @@ def _levels(texels: Integers, file: TextureFile | None, channel: int | None = No
         channel = b"rgbm".index(chosen[1])
     if channel is not None:
         return texels[..., [channel]]
-    return np.atleast_3d(Image.fromarray(texels).convert("RGB").convert("L", _LUMINANCE))
+    return np.asarray(Image.fromarray(texels).convert("RGB").convert("L", _LUMINANCE))[..., None]
 
 
 def _baked(texels: Integers, file: TextureFile) -> Integers:
