@@ -31,8 +31,6 @@ IMAGE_SUFFIXES = frozenset(
         ".psd",
     }
 )
-# Where the model commands look for a texture, as their messages put it.
-BESIDE_THE_ASSET = "in its folder, below it, or in ../textures"
 # Where artists keep textures when the stored path is one from their own machine.
 TEXTURE_FOLDERS = (".", "textures", "../textures")
 LONGEST_ENDING = 4

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from PIL import Image
 
-from glowkit.assets.asset_file import BESIDE_THE_ASSET, AssetFile
+from glowkit.assets.asset_file import AssetFile
 from glowkit.assets.gltf.document import CLAMP_TO_EDGE, Json, append, primitives_of
 from glowkit.assets.obj import NO_BREAK_SPACE, material_name, read_text
 from glowkit.core.arrays import Floats, Integers
@@ -282,7 +282,7 @@ class SideTextures:
         path = self._asset.find(file.reference, file.referrer)
         if not path and self.purpose == "editing":
             raise AssetError(
-                "unreadable", f"its texture {file.reference} is not {BESIDE_THE_ASSET}"
+                "unreadable", f"its texture {file.reference} is not in its folder or ../textures"
             )
         return path
 

@@ -60,7 +60,7 @@ def decode_texture(
 
     EXR and HDR files hold linear values. They become sRGB, unless they are data and not colour.
     """
-    with _reading(name, "an image in a format that glowkit reads"), _without_pillow_limit():
+    with _reading(name, "a PNG, JPEG or other known kind of image"), _without_pillow_limit():
         if data.startswith((_EXR_MAGIC, _HDR_MAGIC)):
             values = _decode_floats(data, limits)
             height, width = values.shape[:2]

@@ -8,7 +8,6 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from glowkit.assets.asset_file import BESIDE_THE_ASSET
 from glowkit.assets.clear_faces import LEAST_VISIBLE_ALPHA
 from glowkit.assets.gltf.document import MIRRORED_REPEAT, REPEAT, Json, extension, is_unlit
 from glowkit.assets.gltf.scene import Scene, transformed_uv
@@ -76,7 +75,7 @@ class Texture:
         image = {} if source is None else tree["images"][source]
         name = repr(image.get("name", index))
         if not image.get("data"):
-            raise GlowkitError(f"its texture {name} is not {BESIDE_THE_ASSET}")
+            raise GlowkitError(f"its texture {name} is not in the asset's folder or ../textures")
         texels = decode_texture(image["data"], f"its texture {name}", scene.limits, longest_side)
         sampler = tree["samplers"][texture["sampler"]] if "sampler" in texture else {}
         wraps = sampler.get("wrapS", REPEAT), sampler.get("wrapT", REPEAT)
