@@ -19,7 +19,7 @@ from glowkit.assets.asset_file import AssetFile
 from glowkit.core.errors import AssetError
 from glowkit.core.limits import Limits
 from glowkit.curation_stages.screen import ScreenSettings, check_clusters
-from glowkit.curation_stages.verdicts import Rejection
+from glowkit.curation_stages.stage import Rejection
 from glowkit.geometry.fingerprint import fingerprints
 from glowkit.rendering.jobs import Inspection, InspectJob
 from glowkit.rendering.supervisor import Blender

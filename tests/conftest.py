@@ -20,7 +20,7 @@ from glowkit.assets.asset_file import AssetFile
 from glowkit.core.limits import Limits
 from glowkit.manifests import manifest
 from glowkit.rendering.supervisor import Blender
-from glowkit.report import facets
+from glowkit.report import gallery
 from glowkit.samples import write_samples
 
 # These tests start hundreds of Pythons. With no bytecode on disk, as in many container images,
@@ -157,7 +157,7 @@ def varied(sample_dataset, tmp_path_factory):
     folder = copy_of(sample_dataset.folder, tmp_path_factory.mktemp("varied") / "lamps é #1")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(manifest, "ROWS_PER_GROUP", 700)
-        patch.setattr(facets, "ENTRIES_PER_FILE", 400)
+        patch.setattr(gallery, "ENTRIES_PER_FILE", 400)
         edit_manifest(folder, varied_rows)
         glowkit.report(folder, viewers=3)
     return glowkit.open_dataset(folder)

@@ -11,6 +11,7 @@ FailureReason = Literal[
     "crashed",
     "out_of_memory",
     "vlm_error",
+    "stage_error",
 ]
 
 

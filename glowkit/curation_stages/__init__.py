@@ -1,1 +1,1 @@
-"""The five stages: what each one measures, and how it judges. They know nothing of Ray."""
+"""The Stage protocol and the five standard stages. They know nothing of Ray."""

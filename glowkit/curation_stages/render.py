@@ -1,65 +1,177 @@
-"""Stage 3: render a cheap probe for the later stages to judge, then the ten views in full."""
+"""Stage 3: render a cheap probe for the later stages to judge, and then the ten views in full."""
 
-from collections.abc import Sequence
+import socket
+from functools import cached_property
 from pathlib import Path
+from typing import Any, ClassVar
 
-from pydantic import Field, field_validator
+from pydantic import BaseModel, Field, ValidationInfo, field_validator
 
 from glowkit.core import files
+from glowkit.core.errors import GlowkitError
 from glowkit.core.settings import Settings
-from glowkit.curation_stages.verdicts import Rejection
+from glowkit.curation_stages.candidate import Candidate, Source
+from glowkit.curation_stages.luminous import LuminousArea
+from glowkit.curation_stages.stage import (
+    Check,
+    ClusterSize,
+    Measurement,
+    Rejection,
+    Resources,
+    Stage,
+    Step,
+    Task,
+    Worker,
+)
 from glowkit.geometry.cameras import VIEWS
 from glowkit.geometry.lights import LIGHT_NAMES
-from glowkit.rendering.jobs import DeviceChoice, RenderPlan
+from glowkit.manifests.schemas import DESCRIPTION_FILE
+from glowkit.manifests.stored_render import StoredRender
+from glowkit.rendering.jobs import DeviceChoice, RenderJob, RenderPlan
 
 PROBE_RESOLUTION = 128
 PROBE_SAMPLES = 4
-# Of the frame: under 30 pixels at 512 px.
+# As a share of the frame, which is under 30 pixels at 512 px.
 LEAST_COVERAGE = 1e-4
+# A renderer reserves nearly a whole core, and leaves the rest for the other stages' actors.
+RESERVED_CPUS = 0.95
+MOST_THREADS = 64
 
 
 class RenderSettings(Settings):
-    resolution: int = Field(512, ge=16, le=2048)  # the paper's
+    resolution: int = Field(512, ge=16, le=2048)
+    """The side of each view, in pixels. The default is the paper's."""
     samples: int = Field(16, ge=1, le=16_384)
+    """Samples for each pixel and light. From 16 up, noisy pixels get more."""
     device: DeviceChoice = "auto"
-    environments: Path | None = None  # a folder of HDRIs to use in place of Blender's
+    """auto uses a GPU where there is one; cpu and gpu insist."""
+    environments: Path | None = None
+    """A folder of .exr or .hdr files to use in place of Blender's own."""
 
     @field_validator("environments")
     @classmethod
-    def _holds_hdris(cls, folder: Path | None) -> Path | None:
-        if folder is None:
-            return None
+    def _holds_hdris(cls, folder: Path | None, info: ValidationInfo) -> Path | None:
+        if folder is None or info.context == "stored":
+            return folder
         folder = files.expanded(folder).absolute()
         if not _hdris(folder):
             raise ValueError(f"{folder} holds no .exr or .hdr file")
         return folder
 
 
-def full_plan(settings: RenderSettings) -> RenderPlan:
-    return RenderPlan(
-        views=tuple(VIEWS),
-        lights=LIGHT_NAMES,
-        maps=True,
-        resolution=settings.resolution,
-        samples=settings.samples,
-        environments=_hdris(settings.environments) if settings.environments else (),
-    )
+class Rendered(BaseModel, frozen=True):
+    """What a render cost. Its images go from actor to actor as files, and never to the driver."""
+
+    render_device: str
+    render_cpu_seconds: float
+    stored_bytes: int
+    mesh_bytes: int
 
 
-def probe_plan(settings: RenderSettings) -> RenderPlan:
-    """The glow layer alone."""
-    return RenderPlan(
-        views=tuple(VIEWS),
-        lights=(),
-        maps=False,
-        resolution=min(settings.resolution, PROBE_RESOLUTION),
-        samples=PROBE_SAMPLES,
-    )
+class RenderStage(Stage):
+    """Renders a small probe of the glow, and later the full views of the assets that pass."""
 
+    name = "render"
+    columns: ClassVar = {"render_device": str, "render_cpu_seconds": float}
+    reasons: ClassVar = {"nothing_visible": "All ten views are empty."}
 
-def check_visible(coverage: Sequence[float]) -> None:
-    if max(coverage) < LEAST_COVERAGE:
-        raise Rejection("render", "nothing_visible", "all ten views are empty")
+    settings: RenderSettings
+    actors: int | None = None
+
+    @cached_property
+    def full_plan(self) -> RenderPlan:
+        settings = self.settings
+        return RenderPlan(
+            views=tuple(VIEWS),
+            lights=LIGHT_NAMES,
+            maps=True,
+            resolution=settings.resolution,
+            samples=settings.samples,
+            environments=_hdris(settings.environments) if settings.environments else (),
+        )
+
+    @cached_property
+    def probe_plan(self) -> RenderPlan:
+        """With no lights and no maps, only the glow layer is rendered."""
+        side = min(self.settings.resolution, PROBE_RESOLUTION)
+        return RenderPlan(
+            views=tuple(VIEWS), lights=(), maps=False, resolution=side, samples=PROBE_SAMPLES
+        )
+
+    def tasks(self) -> list[Task]:
+        return [
+            Task(Step.PROBE, self._probe, self._record_probe, self._judge_probe),
+            Task(Step.RENDER, self._full_render, self._record_full_render),
+        ]
+
+    def resources(self, cluster: ClusterSize) -> Resources:
+        device = self.settings.device
+        # Given a number of actors, an autoscaler may yet bring the GPUs.
+        if device == "gpu" and not (cluster.gpus or self.actors):
+            raise GlowkitError("render.device is gpu, but Ray finds no GPU for it")
+        on_gpus = device == "gpu" or (device == "auto" and cluster.gpus > 0)
+        actors = self.actors or (cluster.gpus if on_gpus else cluster.heavy_actors)
+        threads = min(max(cluster.cores // actors, 1), MOST_THREADS)
+        cpus, gpus = (0, 1) if on_gpus else (RESERVED_CPUS, 0)
+        return Resources(actors, cpus, gpus, threads=threads)
+
+    def checks(self) -> list[Check]:
+        return [Check("coverage", "Frame covered", "share", least=LEAST_COVERAGE, extreme="max")]
+
+    def shared_settings(self) -> dict[str, Any]:
+        folder = self.settings.environments
+        return dict(self.settings) | {"environments": folder and folder.name}
+
+    def rendering(self, asset: Candidate, plan: RenderPlan) -> Measurement:
+        """Renders `plan` into `asset.stored_render(plan)`. Any stage may ask for one."""
+        name, seed = asset.render_hash(plan), int(asset.content, 16)
+        return Measurement(
+            ("render", name),
+            Rendered,
+            RenderStage._render,
+            (asset.source, plan, seed, asset.stored_render(plan)),
+            is_current=lambda _: asset.renders.had(name),
+            stage=self.name,
+            caches_failures=False,  # The asset has loaded before, so it may again.
+        )
+
+    def _probe(self, asset: Candidate) -> Measurement:
+        return self.rendering(asset, self.probe_plan)
+
+    def _full_render(self, asset: Candidate) -> Measurement:
+        return self.rendering(asset, self.full_plan)
+
+    def _render(
+        self, worker: Worker, source: Source, plan: RenderPlan, seed: int, target: StoredRender
+    ) -> Rendered:
+        folder, threads = worker.dataset_folder, worker.resources.threads
+        # Otherwise the render would go to this node's own disk, and be lost with it.
+        if not files.exists(f"{folder}/{DESCRIPTION_FILE}"):
+            host = socket.gethostname()
+            raise GlowkitError(f"{host} cannot see {folder}: use a shared folder, or S3")
+        # It may have been finished just before a crash, and never recorded.
+        if not target.exists():
+            with worker.open(source) as file:
+                device = self.settings.device
+                worker.blender.run(RenderJob(file, plan, seed, device, threads, target))
+        return Rendered(
+            **target.read("assets", list(self.columns)).to_pylist()[0],
+            stored_bytes=target.image_bytes(),
+            mesh_bytes=target.mesh_bytes(),
+        )
+
+    def _record_probe(self, asset: Candidate) -> None:
+        asset.latest_plan = self.probe_plan
+
+    def _record_full_render(self, asset: Candidate) -> None:
+        row, rendered = asset.row, asset.result(Rendered)
+        asset.latest_plan, row.render_hash = self.full_plan, asset.render_hash(self.full_plan)
+        row.stored_bytes, row.mesh_bytes = rendered.stored_bytes, rendered.mesh_bytes
+        row.stage_columns |= rendered.model_dump(include=set(self.columns))
+
+    def _judge_probe(self, asset: Candidate) -> None:
+        if max(asset.result(LuminousArea).coverage) < LEAST_COVERAGE:
+            raise Rejection("nothing_visible", "all ten views are empty")
 
 
 def _hdris(folder: Path) -> tuple[Path, ...]:

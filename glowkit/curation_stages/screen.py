@@ -7,8 +7,9 @@ import re
 import threading
 import time
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from PIL import Image
 from pydantic import (
@@ -19,15 +20,30 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
+    ValidationInfo,
     model_validator,
 )
 
 from glowkit.core.errors import AssetError
 from glowkit.core.settings import Settings
-from glowkit.curation_stages.verdicts import Rejection
+from glowkit.curation_stages.candidate import Candidate
+from glowkit.curation_stages.emission import Imported
+from glowkit.curation_stages.render import RenderStage
+from glowkit.curation_stages.stage import (
+    Check,
+    ClusterSize,
+    Measurement,
+    Rejection,
+    Resources,
+    Stage,
+    Step,
+    Task,
+    Worker,
+)
 from glowkit.geometry.clusters import Clusters
 from glowkit.imaging.colour import to_levels
-from glowkit.manifests.view import View
+from glowkit.manifests.stored_render import StoredRender
+from glowkit.manifests.view import View, views_by_name
 from glowkit.rendering.jobs import RenderPlan
 
 # The paper's four views, under one even light whatever the asset's own lights are.
@@ -65,22 +81,33 @@ _CONTRADICTIONS = {
 
 
 class ScreenSettings(Settings):
-    # The geometric screen's, for when no model is set. See `geometry.clusters`.
     max_gap: float = Field(0.05, ge=0)
+    """Without a model: the widest gap between bodies, as a share of their size."""
     min_piece_share: float = Field(0.05, ge=0, le=1)
-
+    """Without a model: the least share of the surface that the largest piece must hold."""
     model: str | None = None
-    base_url: HttpUrl | None = None  # default: $OPENAI_BASE_URL
-    api_key_env: str | None = Field(None, pattern=r"^[A-Z_][A-Z0-9_]*$")  # a name, never the key
+    """A vision-language model on an OpenAI-compatible server."""
+    base_url: HttpUrl | None = None
+    """That server's address. By default, $OPENAI_BASE_URL."""
+    api_key_env: str | None = Field(None, pattern=r"^[A-Z_][A-Z0-9_]*$")
+    """The name of the variable that holds the server's key."""
     timeout_s: PositiveFloat = 120
-    retries: int = Field(4, ge=0, le=20)  # of a request that is refused, times out or breaks
-    attempts: int = Field(3, ge=1, le=10)  # at a clear answer
-    max_tokens: PositiveInt = 2048  # room for models that think first
+    """For each request."""
+    retries: int = Field(4, ge=0, le=20)
+    """Of a request that is refused, times out or breaks."""
+    attempts: int = Field(3, ge=1, le=10)
+    """How often to ask before giving up on a clear answer."""
+    max_tokens: PositiveInt = 2048
+    """The longest reply, with room for models that think first."""
     concurrency: PositiveInt = 8
-    requests_per_minute: PositiveFloat = 600  # retries and repeated questions included
+    """Requests at once, for the whole cluster."""
+    requests_per_minute: PositiveFloat = 600
+    """For the whole cluster, with retries and repeated questions counted."""
 
     @model_validator(mode="after")
-    def _is_complete(self) -> Self:
+    def _is_complete(self, info: ValidationInfo) -> Self:
+        if info.context == "stored":
+            return self
         url = self.base_url
         if url and (url.username or url.password or url.query):
             raise ValueError("base_url is stored with the dataset: give a key through api_key_env")
@@ -99,7 +126,7 @@ class ScreenSettings(Settings):
         return self
 
     def endpoint(self) -> tuple[str, str]:
-        """The URL and the key. $OPENAI_API_KEY goes unasked only to $OPENAI_BASE_URL."""
+        """The URL and the key. By default, $OPENAI_API_KEY is sent only to $OPENAI_BASE_URL."""
         variable = self.api_key_env or ("" if self.base_url else "OPENAI_API_KEY")
         url = str(self.base_url or os.environ["OPENAI_BASE_URL"])
         return url, os.environ.get(variable, "").strip() or "no-key"
@@ -119,22 +146,89 @@ class _Completion(BaseModel):
     choice: Choice = Field(validation_alias=AliasPath("choices", 0))
 
 
+class ScreenStage(Stage):
+    """Keeps single objects, and drops scenes and collections."""
+
+    name = "screen"
+    columns: ClassVar = {
+        "cluster_gap": float,
+        "largest_piece_share": float,
+        "screened_by": str,
+        "vlm_answer": str,
+    }
+    reasons: ClassVar = {"multiple_objects": "The asset is several separate objects, or a scene."}
+
+    settings: ScreenSettings
+    render: RenderStage
+
+    def tasks(self) -> list[Task]:
+        clusters = Task(Step.IMPORT, record=self._record_clusters)
+        if not self.settings.model:
+            return [clusters, Task(Step.AFTER_PROBE, judge=self._judge_clusters)]
+        previews = Task(Step.AFTER_PROBE, lambda asset: self.render.rendering(asset, PREVIEW_PLAN))
+        return [clusters, previews, Task(Step.AFTER_PROBE, self._answer, judge=self._judge_answer)]
+
+    def resources(self, cluster: ClusterSize) -> Resources:
+        # One actor serves the whole cluster, so that the rate limit is one limit.
+        return Resources(calls_each=self.settings.concurrency if self.settings.model else 1)
+
+    def checks(self) -> list[Check]:
+        settings = self.settings
+        if settings.model:
+            return [Check("vlm_answer", "The model saw one object", "flag", 1, equals="single")]
+        return [
+            Check("cluster_gap", "Gap between bodies", "share", most=settings.max_gap),
+            Check("largest_piece_share", "Largest piece", "share", least=settings.min_piece_share),
+        ]
+
+    def shared_settings(self) -> dict[str, Any]:
+        return self.settings.model_dump(include={"model", "max_gap", "min_piece_share"})
+
+    def _record_clusters(self, asset: Candidate) -> None:
+        if clusters := asset.result(Imported).inspection.clusters:
+            asset.row.stage_columns.update(
+                cluster_gap=clusters.gap, largest_piece_share=clusters.largest_piece_share
+            )
+
+    def _judge_clusters(self, asset: Candidate) -> None:
+        clusters = asset.result(Imported).inspection.clusters
+        assert clusters, "an asset without a surface fails the coarse stage"
+        asset.row.stage_columns["screened_by"] = "geometry"
+        check_clusters(clusters, self.settings)
+
+    def _answer(self, asset: Candidate) -> Measurement:
+        key = ("vlm", asset.content, self.settings.model, QUESTION)
+        # The API key comes from the driver's environment, which the actor does not share.
+        arguments = (asset.stored_render(PREVIEW_PLAN), *self.settings.endpoint())
+        return Measurement(key, VlmAnswer, ScreenStage._ask, arguments, is_paid_for=True)
+
+    def _ask(self, worker: Worker, previews: StoredRender, url: str, key: str) -> VlmAnswer:
+        with _CLIENT_LOCK:
+            client = _shared_client(self.settings, url, key)
+        return client.ask(views_by_name(previews.read("views")).values())
+
+    def _judge_answer(self, asset: Candidate) -> None:
+        answer = asset.result(VlmAnswer)
+        asset.row.stage_columns.update(screened_by=self.settings.model, vlm_answer=answer.verdict)
+        check_answer(answer)
+
+
 def check_clusters(clusters: Clusters, settings: ScreenSettings) -> None:
     if clusters.gap > settings.max_gap:
         detail = f"bodies stand {clusters.gap:.2f} of their size apart, over {settings.max_gap:g}"
-        raise Rejection("screen", "multiple_objects", detail)
+        raise Rejection("multiple_objects", detail)
     if clusters.largest_piece_share < settings.min_piece_share:
         detail = f"the largest piece is only {clusters.largest_piece_share:.1%} of the surface"
-        raise Rejection("screen", "multiple_objects", detail)
+        raise Rejection("multiple_objects", detail)
 
 
 def check_answer(answer: VlmAnswer) -> None:
     if answer.verdict == "multiple":
-        raise Rejection("screen", "multiple_objects", "the model saw several objects")
+        raise Rejection("multiple_objects", "the model saw several objects")
 
 
 def parse_answer(text: str) -> VlmAnswer | None:
-    """A verdict that opens or closes the reply, and that nothing else in it puts in doubt."""
+    """The reply must begin or end with the verdict, and express no doubt. Otherwise None."""
     text = _MARKUP.sub(" ", text.lower().rpartition("</think>")[2])
     if "<think>" in text or _DOUBT.search(text):
         return None
@@ -146,19 +240,21 @@ def parse_answer(text: str) -> VlmAnswer | None:
     return None
 
 
-class VlmScreen:
+class VlmClient:
     def __init__(self, settings: ScreenSettings, url: str, key: str) -> None:
-        import openai  # Half a second that the geometric screen need not pay.
+        import openai  # It takes half a second, and the geometric screen does not need it.
 
         self._settings = settings
-        self._turn, self._next_request_at = threading.Lock(), 0.0
+        self._rate_lock, self._next_request_at = threading.Lock(), 0.0
         # The client backs off on 429 and 5xx answers, and honours Retry-After.
         self._client = openai.OpenAI(
             base_url=url,
             api_key=key,
             timeout=settings.timeout_s,
             max_retries=settings.retries,
-            http_client=openai.DefaultHttpxClient(event_hooks={"request": [self._await_turn]}),
+            http_client=openai.DefaultHttpxClient(
+                event_hooks={"request": [self._keep_to_rate_limit]}
+            ),
         )
 
     def ask(self, previews: Iterable[View]) -> VlmAnswer:
@@ -200,8 +296,8 @@ class VlmScreen:
         except openai.OpenAIError as error:
             raise self._failure(f"{error} {error.__cause__ or ''}") from None
 
-    def _await_turn(self, request: object) -> None:
-        with self._turn:
+    def _keep_to_rate_limit(self, request: object) -> None:
+        with self._rate_lock:
             time.sleep(max(self._next_request_at - time.monotonic(), 0))
             self._next_request_at = time.monotonic() + 60 / self._settings.requests_per_minute
 
@@ -210,6 +306,10 @@ class VlmScreen:
         key = r"\\*".join(map(re.escape, self._client.api_key))
         one_line = " ".join(re.sub(key, "[key]", detail).split())
         return AssetError("vlm_error", one_line[:DETAIL_LENGTH])
+
+
+# An actor's threads share one client, and with it one rate limit.
+_shared_client, _CLIENT_LOCK = cache(VlmClient), threading.Lock()
 
 
 def _data_uri(view: View) -> str:

@@ -5,7 +5,7 @@ import logging
 import sqlite3
 import sys
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
@@ -16,25 +16,24 @@ from typing import Any
 from glowkit import CURATE_EXTRA
 from glowkit.core import files
 from glowkit.core.errors import GlowkitError
-from glowkit.curation_stages.verdicts import STAGES, Stage
+from glowkit.curation_stages.stage import Stage
 from glowkit.manifests.reader import Dataset, open_dataset
+from glowkit.manifests.schemas import MANIFEST_SCHEMA
 from glowkit.manifests.writer import RenderStore
-from glowkit.pipeline import intake, output
-from glowkit.pipeline.examiner import Examiner
+from glowkit.pipeline import output
+from glowkit.pipeline.cache import MeasurementCache
 from glowkit.pipeline.executor.cluster import Cluster
-from glowkit.pipeline.executor.workers import Workers
-from glowkit.pipeline.journal import Journal
-from glowkit.pipeline.ledger import Ledger
-from glowkit.pipeline.lock import locked
-from glowkit.pipeline.manifest import Manifest
-from glowkit.pipeline.measurer import Measurer
+from glowkit.pipeline.executor.pools import Executor
+from glowkit.pipeline.flow import AssetFlow
+from glowkit.pipeline.index import RunIndex, take_earlier_rows, take_sources
 from glowkit.pipeline.scheduler import Scheduler
-from glowkit.pipeline.settings import CurationSettings
+from glowkit.pipeline.settings import CurationSettings, as_items
 from glowkit.pipeline.sources.catalogue import Catalogue
 from glowkit.pipeline.sources.fetcher import Fetcher
 from glowkit.pipeline.sources.objaverse import hub_access
 from glowkit.pipeline.sources.transfer import Transfer
-from glowkit.report import pilot
+from glowkit.pipeline.splits import FinalRows
+from glowkit.report.funnel import Projection
 from glowkit.report.publish import is_up_to_date, report
 
 
@@ -43,7 +42,8 @@ def curate(
     out: str | Path,
     settings: CurationSettings | Mapping[str, Any] | None = None,
     *,
-    until: Stage | None = None,
+    stages: Sequence[Stage | type[Stage] | str] = (),
+    until: str | None = None,
     limit: int | None = None,
     address: str | None = None,
     progress: bool = True,
@@ -52,13 +52,18 @@ def curate(
 
     A source is a file, a folder, a list, a URL, "objaverse" or "objaverse-xl[:site]". Running
     again on the same `out` adds to that dataset, and does only the work that is missing.
-    `until` stops after a stage, `limit` takes a seeded sample and projects it onto the whole,
-    and `address` names a running Ray cluster to use in place of a local one.
+
+    `stages` are your own, and run after the standard five. `until` stops after a stage. `limit`
+    takes a seeded sample and projects it onto the whole. `address` names a running Ray cluster
+    to use in place of a local one.
     """
     _check_blender(address)
-    checked = CurationSettings.check(settings or {})
-    if until not in (None, *STAGES):
-        raise GlowkitError(f"until must be one of {', '.join(STAGES)}, not {until!r}")
+    if stages and isinstance(settings, CurationSettings | Mapping | None):
+        values = dict(settings or {})
+        settings = values | {"stages": as_items(values.get("stages")) + as_items(stages)}
+    checked = CurationSettings.check(settings)
+    if until not in (None, *(known := [stage.name for stage in checked.all_stages()])):
+        raise GlowkitError(f"until must be one of {', '.join(known)}, not {until!r}")
     if limit is not None and limit < 1:
         raise GlowkitError(f"limit must be 1 or more, not {limit}")
     names = [sources] if isinstance(sources, str | Path) else sources
@@ -93,7 +98,7 @@ def _run(
     names: Iterable[str | Path],
     folder: str,
     settings: CurationSettings,
-    until: Stage | None,
+    until: str | None,
     limit: int | None,
     address: str | None,
     progress: bool,
@@ -101,37 +106,47 @@ def _run(
     output.check_output(folder, settings)
     transfer = Transfer(settings.download, settings.limits, *hub_access())
     fetcher = Fetcher(transfer, run_id=uuid.uuid4().hex[:8])
+    stages = settings.all_stages()
+    declared = {name: kind for stage in stages for name, kind in stage.column_types().items()}
     with ExitStack() as stack:
-        ledger = stack.enter_context(closing(Ledger(settings.seed)))
-        catalogue = Catalogue(transfer)
-        population = intake.take_sources(
-            ledger, catalogue, names, settings.licenses, limit, progress
+        # List the inputs.
+        index, catalogue = (
+            stack.enter_context(closing(RunIndex(settings.seed))),
+            Catalogue(transfer),
         )
-        sample = ledger.input_count()
-
-        stack.enter_context(locked(folder))
+        population = take_sources(index, catalogue, names, settings.licenses, limit, progress)
+        sample = index.input_count()
+        stack.enter_context(output.locked(folder))
         output.check_output(folder, settings)  # Another run may have ended during the listing.
-        if not output.has_renders(folder):
-            output.write_description(folder, settings)
-        intake.take_earlier_rows(ledger, catalogue, folder, is_pilot=bool(limit))
-        store = RenderStore(folder)
-        cluster = stack.enter_context(closing(Cluster(address)))
-        journal = stack.enter_context(closing(Journal(folder)))
-        with closing(Workers(settings, cluster, fetcher, folder)) as workers:
-            examiner = Examiner(settings, until, Measurer(settings, workers, journal, store))
-            scheduler = Scheduler(ledger, examiner, workers, settings.licenses, progress)
-            stage_seconds = asyncio.run(scheduler.run())
-        journal.save()
+        earlier_stages = output.begin(folder, settings)
+        earlier_columns = take_earlier_rows(index, catalogue, folder, bool(limit), declared)
 
-        manifest = Manifest(ledger, settings.split)
+        # Take each one through the stages.
+        store, cluster = RenderStore(folder), stack.enter_context(closing(Cluster(address)))
+        executor = Executor(stages, cluster, fetcher, folder)
+        cache = stack.enter_context(closing(MeasurementCache(folder, executor)))
+        flow = AssetFlow(stages, until, cache, store, settings.limits)
+        with closing(executor):
+            spent = asyncio.run(Scheduler(index, flow, executor, settings.licenses, progress).run())
+        cache.save()
+
+        # Publish. Rows that were not judged again keep the columns and stages of earlier runs.
+        rows = FinalRows(index, settings.split, stages[0].name)
+        seconds = {stage.name: round(spent.get(stage.name, 0.0), 3) for stage in stages}
         projection = None
         if limit:
-            sampled = (row for row in manifest.rows() if ledger.is_named(row["source_uri"]))
-            projection = pilot.project(sampled, sample, population, workers.render_count)
-        store.publish(manifest.rows(), manifest.members, cluster.run_all)
-        output.write_description(folder, settings, projection, stage_seconds)
-        journal.compact()
-        cluster.tidy_every_node(fetcher.cache.clear)
+            sampled = (row for row in rows if index.is_named(row.source_uri))
+            workers = executor.resources[max(seconds, key=seconds.__getitem__)].actors
+            projection = Projection.of(sampled, sample, population, workers)
+        columns = {key: it for key, it in earlier_columns.items() if key in index.stage_columns}
+        columns |= declared
+        extra = {key: it for key, it in columns.items() if key not in MANIFEST_SCHEMA.names}
+        store.publish((row.to_dict() for row in rows), rows.members, cluster.run_all, extra)
+        explained = [it for it in earlier_stages if it.name in index.stages - seconds.keys()]
+        explained += [stage.explain() for stage in settings.stages]
+        output.write_description(folder, settings, explained, projection, seconds)
+        cache.compact()
+        cluster.try_on_every_node(fetcher.cache.clear)
         _try_to_report(folder, progress)
 
 

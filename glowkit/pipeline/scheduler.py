@@ -2,42 +2,41 @@
 
 import asyncio
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tqdm import tqdm
 
-from glowkit.curation_stages.verdicts import STAGES
-from glowkit.manifests.schemas import Row
-from glowkit.pipeline.examiner import Examiner
-from glowkit.pipeline.executor.workers import Workers
-from glowkit.pipeline.ledger import Ledger
+from glowkit.curation_stages.candidate import METADATA, AssetRow, Candidate, Source
+from glowkit.pipeline.executor.pools import Executor
+from glowkit.pipeline.flow import AssetFlow
+from glowkit.pipeline.index import RunIndex
 from glowkit.pipeline.sources.licenses import is_allowed
-from glowkit.pipeline.sources.source import METADATA, Source
 
 TRIAGE_BATCH = 128
 Job = Coroutine[Any, Any, None]
 
 
 class Scheduler:
-    """Triage may run far ahead: all that waits behind it is each survivor's number."""
+    """Triage may run far ahead of the later steps, since only each survivor's number is queued."""
 
     def __init__(
         self,
-        ledger: Ledger,
-        examiner: Examiner,
-        workers: Workers,
+        index: RunIndex,
+        flow: AssetFlow,
+        executor: Executor,
         licenses: tuple[str, ...],
         progress: bool,
     ) -> None:
-        self._ledger, self._examiner, self._workers = ledger, examiner, workers
+        self._index, self._flow, self._executor = index, flow, executor
         self._licenses, self._progress = licenses, progress
         self._survivors: asyncio.Queue[int | None] = asyncio.Queue()
-        self._survivor_count = self._examined_count = 0
+        self._survivor_count = self._completed_count = 0
         self._statuses: Counter[str] = Counter()
-        self._stage_seconds: dict[str, float] = dict.fromkeys(STAGES, 0.0)
-        self._bar = self._new_bar("triage", ledger.input_count(), 0)
+        self._stage_seconds: dict[str, float] = defaultdict(float)
+        self._bar = self._new_bar("triage", index.input_count(), 0)
         self._is_triaging = True
 
     async def run(self) -> dict[str, float]:
@@ -45,59 +44,59 @@ class Scheduler:
         try:
             await asyncio.gather(
                 self._triage_all(),
-                _run_bounded(self._examinations(), lambda: self._workers.asset_capacity),
+                _run_bounded(self._survivor_jobs(), lambda: self._executor.asset_capacity),
             )
         finally:
             self._bar.close()
-        return {stage: round(self._stage_seconds[stage], 3) for stage in STAGES}
+        self._flow.refuse_broken_stages()
+        return self._stage_seconds
 
     async def _triage_all(self) -> None:
         async def batches() -> AsyncIterator[Job]:
-            inputs = self._ledger.inputs()
+            inputs = self._index.inputs()
             while batch := list(itertools.islice(inputs, TRIAGE_BATCH)):
                 yield self._triage(batch)
 
-        await _run_bounded(batches(), lambda: self._workers.triage_capacity)
+        await _run_bounded(batches(), lambda: self._executor.batch_capacity)
         self._survivors.put_nowait(None)
         # Survivors cost thousands of times more, so their time left needs a bar of its own.
         self._is_triaging = False
         if self._survivor_count:
             self._bar.close()
-            self._bar = self._new_bar("stages", self._survivor_count, self._examined_count)
+            self._bar = self._new_bar("stages", self._survivor_count, self._completed_count)
 
-    async def _examinations(self) -> AsyncIterator[Job]:
+    async def _survivor_jobs(self) -> AsyncIterator[Job]:
         while (number := await self._survivors.get()) is not None:
-            yield self._examine(self._ledger.input(number))
+            yield self._complete(self._index.input(number))
 
     async def _triage(self, batch: Sequence[tuple[int, Source]]) -> None:
-        rows = await self._examiner.triage([source for _, source in batch])
-        for (number, source), row in zip(batch, rows, strict=True):
-            if "status" in row or not self._is_allowed(row):
-                self._finish(source, row)
+        assets = await self._flow.triage([source for _, source in batch])
+        for (number, _), asset in zip(batch, assets, strict=True):
+            if asset.row.status or not self._is_allowed(asset.row):
+                self._finish(asset)
             else:
                 self._survivor_count += 1
                 self._survivors.put_nowait(number)
         self._advance(len(batch))
 
-    async def _examine(self, source: Source) -> None:
-        (row,) = await self._examiner.triage([source])  # From the journal, this time.
-        if "status" not in row:
-            await self._examiner.examine(source, row)
-        self._finish(source, row)
-        self._examined_count += 1
+    async def _complete(self, source: Source) -> None:
+        (asset,) = await self._flow.triage([source])  # This time it comes from the cache.
+        await self._flow.complete(asset)
+        self._finish(asset)
+        self._completed_count += 1
         self._advance(0 if self._is_triaging else 1)
 
-    def _finish(self, source: Source, row: Row) -> None:
-        stage_seconds = row.pop("stage_seconds")
-        if earlier := self._ledger.earlier(row["source_uri"]):
-            row = _better_of(row, *earlier)
-            # What a list once said of it holds, though a bare folder names it now.
-            if not source.metadata and row.get("content_hash") == earlier[0]["content_hash"]:
-                row.update({key: earlier[0][key] for key in METADATA})
+    def _finish(self, asset: Candidate) -> None:
+        row = asset.row
+        if earlier := self._index.earlier(row.source_uri):
+            row = _row_to_keep(row, *earlier)
+            # Credits from an earlier run's list stay, even if only a folder names the asset now.
+            if not asset.source.metadata and row.content_hash == earlier[0].content_hash:
+                row = replace(row, **{key: getattr(earlier[0], key) for key in METADATA})
         if self._is_allowed(row):
-            self._ledger.put_row(row)
-            self._statuses[row["status"]] += 1
-            for stage, seconds in stage_seconds.items():
+            self._index.put_row(row)
+            self._statuses[str(row.status)] += 1
+            for stage, seconds in asset.stage_seconds.items():
                 self._stage_seconds[stage] += seconds
         else:
             self._statuses["other licence"] += 1
@@ -107,9 +106,9 @@ class Scheduler:
         self._bar.set_postfix_str(", ".join(counts), refresh=False)
         self._bar.update(steps)
 
-    def _is_allowed(self, row: Row) -> bool:
-        is_unknown = row.get("status") == "failed" and not row.get("license")
-        return is_unknown or is_allowed(row.get("license"), self._licenses)
+    def _is_allowed(self, row: AssetRow) -> bool:
+        is_unknown = row.status == "failed" and not row.license
+        return is_unknown or is_allowed(row.license, self._licenses)
 
     def _new_bar(self, name: str, total: int, done: int) -> "tqdm[Any]":
         return tqdm(
@@ -124,14 +123,14 @@ class Scheduler:
         )
 
 
-def _better_of(row: Row, earlier: Row, is_named: bool) -> Row:
-    """The earlier row stands where this run has learnt nothing against it."""
-    stopped_early = row.get("status") == "pending" and earlier["status"] == "accepted"
-    if stopped_early and row["content_hash"] == earlier["content_hash"]:
+def _row_to_keep(row: AssetRow, earlier: AssetRow, is_named: bool) -> AssetRow:
+    """The earlier row stays if this run stopped short of it, or could not reach its file."""
+    stopped_early = row.status == "pending" and earlier.status == "accepted"
+    if stopped_early and row.content_hash == earlier.content_hash:
         return earlier
-    # Such as a file that has since been deleted, or a signed URL.
-    out_of_reach = row.get("status") == "failed" and not is_named
-    return earlier if out_of_reach and earlier["reason"] != "duplicate" else row
+    # For example, the file has since been deleted, or its URL was signed.
+    is_out_of_reach = row.status == "failed" and not is_named and row.reason != "stage_error"
+    return earlier if is_out_of_reach and earlier.reason != "duplicate" else row
 
 
 async def _run_bounded(jobs: AsyncIterator[Job], capacity: Callable[[], int]) -> None:

@@ -14,7 +14,7 @@ _OUR_NAME = re.compile(r"[0-9a-f]/[0-9a-f]{19}\.(js|webp)")
 
 
 def name_for(identity: bytes, suffix: str) -> str:
-    """In one of sixteen folders, since the Hugging Face Hub takes 10,000 files in each."""
+    """Names are spread over sixteen folders, since the Hugging Face Hub allows 10,000 in each."""
     digest = hashlib.sha256(identity).hexdigest()
     return f"{digest[0]}/{digest[1:20]}.{suffix}"
 
@@ -26,7 +26,7 @@ def as_script(value: object) -> bytes:
 
 
 class Attachments:
-    """Named by content, so none is made twice and the old page works until it is replaced."""
+    """Files are named by content, so none is made twice, and the old page works until replaced."""
 
     def __init__(self, dataset_folder: str) -> None:
         self._folder = f"{dataset_folder}/{REPORT_FOLDER}"
@@ -40,7 +40,7 @@ class Attachments:
         self._used: set[str] = set()
 
     def keep(self, name: str) -> bool:
-        """Whether it is there. If so, it outlasts `remove_unused`."""
+        """Returns whether the file exists, and spares it from `remove_unused`."""
         self._used.add(name)
         return name in self._present
 

@@ -15,22 +15,18 @@ from glowkit.report.funnel import Funnel
 
 CARD_FILE = "README.md"
 MOST_LICENSES = 30
-# Those that decide what a dataset holds. The others name addresses, variables and folders.
-_SHARED_SETTINGS = ("recipe", "licenses", "coarse", "render", "luminous", "split", "limits", "seed")
-_SHARED_SCREEN_SETTINGS = ("model", "max_gap", "min_piece_share")
+# The stages choose their own. Of the rest, these decide what a dataset holds, and are not private.
+_SHARED_SETTINGS = ("recipe", "licenses", "split", "limits", "seed")
 
 
-def shared_settings(settings: dict[str, Any]) -> dict[str, Any]:
-    """By dotted key, as `--set` takes them."""
-    groups = {name: settings[name] for name in _SHARED_SETTINGS}
-    groups["screen"] = {key: settings["screen"][key] for key in _SHARED_SCREEN_SETTINGS}
+def shared_settings(settings: dict[str, Any], funnel: Funnel) -> dict[str, Any]:
+    """The settings that are safe to publish, by dotted key, as `--set` takes them."""
     flat: dict[str, Any] = {}
-    for name, group in groups.items():
+    for name in _SHARED_SETTINGS:
+        group = settings[name]
         is_group = isinstance(group, dict)
         flat |= {f"{name}.{key}": group[key] for key in group} if is_group else {name: group}
-    if folder := flat["render.environments"]:
-        flat["render.environments"] = PurePath(folder).name
-    return flat
+    return flat | {key: value for stage in funnel.stages for key, value in stage.settings.items()}
 
 
 def write_card(
@@ -51,7 +47,7 @@ def write_card(
         __package__,
         "card.md",
         description=description,
-        settings=shared_settings(description["settings"]),
+        settings=shared_settings(description["settings"], funnel),
         funnel=funnel,
         splits=Counter(accepted["split"].to_pylist()).most_common(),
         licenses=licenses.most_common(MOST_LICENSES),
@@ -59,20 +55,20 @@ def write_card(
         previews=previews,
         columns=_stored_columns(folder, previews),
     )
-    files.write_bytes(location, _sealed(text.encode()))
+    files.write_bytes(location, _with_checksum(text.encode()))
 
 
-def _sealed(text: bytes) -> bytes:
+def _with_checksum(text: bytes) -> bytes:
     digest = hashlib.sha256(text).hexdigest()[:16].encode()
     return text + b"<!-- glowkit keeps this card up to date until it is edited: %s -->\n" % digest
 
 
 def _is_untouched(card: bytes) -> bool:
-    return card == _sealed(b"".join(card.splitlines(keepends=True)[:-1]))
+    return card == _with_checksum(b"".join(card.splitlines(keepends=True)[:-1]))
 
 
 def _stored_columns(folder: str, previews: dict[str, str]) -> dict[str, dict[str, str]]:
-    """Of each table that has a file."""
+    """The column types of each table that has a file."""
     examples = {"previews": next(iter(previews.values()), None), "manifest": MANIFEST_FILE}
     for table in SHARD_TABLES:
         shards = (name for name in files.names_in(f"{folder}/{table}") if name.startswith("shard-"))

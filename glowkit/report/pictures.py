@@ -58,7 +58,7 @@ def with_pictures(
     wanted = viewers - sum(attachments.keep(_name("js", key)) for key in hashes)
     rows = []
     for record in _records(records):
-        key, (view, strength) = record["render_hash"], _best_shot(record)
+        key, (view, strength) = record["render_hash"], _preview_choice(record)
         picture, viewer = _name("webp", key, view, strength), _name("js", key)
         has_picture, has_viewer = attachments.keep(picture), attachments.keep(viewer)
         if stored := renders.get(key):
@@ -96,8 +96,8 @@ def _name(suffix: str, *inputs: object) -> str:
     return name_for(repr((PICTURE_VERSION, *inputs)).encode(), suffix)
 
 
-def _best_shot(record: schemas.Row) -> tuple[str, float]:
-    """A view from a corner, unless it hides most of the glow."""
+def _preview_choice(record: schemas.Row) -> tuple[str, float]:
+    """Chooses a strength and a view: from a corner, unless those hide most of the glow."""
     glow = np.multiply(record["coverage"], record["luminous_ratios"][0])
     shown = dict(zip(VIEWS, glow if glow.any() else record["coverage"], strict=True))
     best = max(shown, key=shown.__getitem__)

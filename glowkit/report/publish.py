@@ -52,8 +52,8 @@ def report(
     previews = write_previews(folder, accepted, attachments.read)
     _write_credits(folder, accepted)
     write_card(folder, description, funnel, accepted, previews)
-    gallery = Gallery(folder, accepted, attachments)
-    # Last, because its stamp vouches for all the rest.
+    gallery = Gallery(folder, accepted, [stage.name for stage in funnel.stages], attachments)
+    # The page comes last, because its stamp says that the other files are up to date.
     text = render_page(folder, description, funnel, accepted, gallery, stamp)
     files.write_bytes(f"{folder}/{PAGE_FILE}", text.encode())
     attachments.remove_unused()
@@ -69,7 +69,7 @@ def is_up_to_date(folder: str) -> bool:
 
 
 def _stamp(folder: str) -> str:
-    """Of all that a report is made from. The manifest names the shards by their content."""
+    """Hashes all that a report is made from. The manifest stands for the shards that it names."""
     digest = hashlib.sha256(__version__.encode() + _read(folder, DESCRIPTION_FILE))
     system, path = files.filesystem(f"{folder}/{MANIFEST_FILE}")
     with system.open(path, "rb") as file:

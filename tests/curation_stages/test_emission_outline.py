@@ -2,7 +2,7 @@ import pytest
 
 from glowkit.assets.summary import AssetSummary, MaterialSummary
 from glowkit.curation_stages.emission import check_outline, check_textures
-from glowkit.curation_stages.verdicts import Rejection
+from glowkit.curation_stages.stage import Rejection
 
 MATERIALS = {
     "plain": {},

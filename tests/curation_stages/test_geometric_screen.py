@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from support.triangle_shapes import box, random_turn, seeds, sheet
 
 from glowkit.curation_stages.screen import ScreenSettings, check_clusters
-from glowkit.curation_stages.verdicts import Rejection
+from glowkit.curation_stages.stage import Rejection
 from glowkit.geometry.clusters import Clusters, measure_clusters
 
 PAIR = [box(at=(-1, 0, 0)), box(at=(1, 0, 0))]

@@ -11,7 +11,7 @@ from support.triangle_shapes import seeds
 from glowkit.core.errors import GlowkitError
 from glowkit.curation_stages import luminous
 from glowkit.curation_stages.luminous import STRENGTHS, LuminousSettings
-from glowkit.curation_stages.verdicts import Rejection
+from glowkit.curation_stages.stage import Rejection
 from glowkit.geometry.cameras import VIEWS
 
 DEFAULTS = LuminousSettings()

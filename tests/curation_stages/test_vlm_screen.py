@@ -11,7 +11,7 @@ from support.vlm_server import Reply, completion, error, vlm_server
 from glowkit.core.errors import AssetError, GlowkitError
 from glowkit.curation_stages import screen
 from glowkit.curation_stages.screen import ScreenSettings, VlmAnswer, VlmScreen, parse_answer
-from glowkit.curation_stages.verdicts import Rejection
+from glowkit.curation_stages.stage import Rejection
 
 KEY = "sk-made-up-0123456789"
 UNUSED_URL = "http://127.0.0.1/v1"  # for settings that are only checked

@@ -17,7 +17,7 @@ from ray.autoscaler._private.util import prepare_config, validate_config
 from support.pipeline_tools import QUICK, QUICK_FLAGS, assert_same_dataset, wait_until
 
 import glowkit
-from glowkit.pipeline.lock import LEASE_SECONDS, locked
+from glowkit.pipeline.output import LEASE_SECONDS, locked
 
 ROOT = Path(__file__).parents[2]
 

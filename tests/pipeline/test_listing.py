@@ -4,7 +4,7 @@ import pytest
 
 from glowkit.core.limits import Limits
 from glowkit.pipeline.sources.catalogue import Catalogue
-from glowkit.pipeline.sources.download_cache import DownloadCache
+from glowkit.pipeline.sources.fetcher import DownloadCache
 from glowkit.pipeline.sources.licenses import license_key
 from glowkit.pipeline.sources.objaverse import uid_in
 from glowkit.pipeline.sources.transfer import DownloadSettings, Transfer

@@ -15,6 +15,7 @@ from ray._private.node import Node
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from glowkit.core.errors import GlowkitError
+from glowkit.curation_stages.stage import ClusterSize
 from glowkit.pipeline.executor import reaper
 
 _LOCAL_ENVIRONMENT = {
@@ -37,7 +38,7 @@ class Cluster:
         self._reaper: subprocess.Popen[bytes] | None = None
 
     @cached_property
-    def resources(self) -> dict[str, float]:
+    def size(self) -> ClusterSize:
         if not ray.is_initialized():
             self._is_ours = True
             if self._address:
@@ -50,22 +51,29 @@ class Cluster:
                     command, stdin=subprocess.PIPE, start_new_session=True
                 )
                 _start_local(mark)
-        return ray.cluster_resources()
+        found = ray.cluster_resources()
+        cores, gpus, memory = (found.get(name, 0) for name in ("CPU", "GPU", "memory"))
+        return ClusterSize(max(int(cores), 1), int(gpus), memory)
+
+    @property
+    def may_grow(self) -> bool:
+        """Whether it is someone else's cluster, which an autoscaler may enlarge."""
+        return not self._reaper
 
     @property
     def is_started(self) -> bool:
-        return "resources" in vars(self)
+        return "size" in vars(self)
 
     def run_all(self, jobs: list[Callable[[], None]]) -> None:
-        if jobs and self.resources:
+        if jobs and self.size:
             try:
                 ray.get([_run.remote(job) for job in jobs])
             except ray.exceptions.RayError as error:
                 cause = getattr(error, "cause", None) or type(error).__name__
                 raise GlowkitError(f"cannot publish the shards: {cause}") from None
 
-    def tidy_every_node(self, job: Callable[[], None]) -> None:
-        """As far as the nodes answer: nothing depends on it."""
+    def try_on_every_node(self, job: Callable[[], None]) -> None:
+        """Nodes that do not answer are passed over, so nothing may depend on the job."""
         if self.is_started:
             nodes = [node["NodeID"] for node in ray.nodes() if node["Alive"]]
             places = (NodeAffinitySchedulingStrategy(node, soft=False) for node in nodes)
@@ -96,7 +104,8 @@ def _start_local(mark: str) -> None:
         mock.patch.dict(os.environ, _LOCAL_ENVIRONMENT | {reaper.MARK_VARIABLE: mark}),
         mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
         # The dashboard process starts even when it is switched off, and even with usage reports
-        # off it asks the cloud metadata addresses where it is running. Ray has no option for it.
+        # off it asks the cloud metadata addresses where it is running. Ray has no option for it,
+        # so pyproject.toml allows only the releases in which this patch has been tested.
         mock.patch.object(Node, "start_api_server"),
     ):
         ray.init(

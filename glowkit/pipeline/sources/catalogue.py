@@ -16,14 +16,14 @@ from glowkit.manifests.schemas import Row
 from glowkit.pipeline.sources import objaverse_xl
 from glowkit.pipeline.sources.lists import LIST_SUFFIXES, Listed, read_list
 from glowkit.pipeline.sources.objaverse import REPOSITORY, Objaverse, uid_in
-from glowkit.pipeline.sources.source import METADATA, Source
+from glowkit.curation_stages.candidate import METADATA, AssetRow, Source, stamp_of
 from glowkit.pipeline.sources.transfer import Transfer
-from glowkit.pipeline.sources.urls import below, folder_of, is_http, url_path, without_keys
+from glowkit.pipeline.sources.urls import below, folder_of, id_of, is_http, url_path, without_keys
 
 
 class Catalogue:
     def __init__(self, transfer: Transfer) -> None:
-        # The limit on an asset's size is none on an index's.
+        # The limit on an asset's size does not apply to an index or a list.
         self._transfer = replace(transfer, limits=Limits(file_bytes=2**40))
         self.objaverse = Objaverse(self._transfer)
 
@@ -36,31 +36,28 @@ class Catalogue:
         if not found:
             raise GlowkitError(f"{without_keys(str(name))} holds no assets")
 
-    def recall(self, row: Row) -> Source:
+    def source_of(self, row: AssetRow) -> Source:
         """The source of a row in an earlier manifest."""
-        uri, origin = row["source_uri"], row["origin"]
+        uri, origin, root = row.source_uri, row.origin, row.source_root
         if origin == "file":
-            source = Source.of_path(uri, row["source_root"])
+            source = _file_source(uri, root)
         elif origin == "url":
-            source = Source.of_url(uri, row["source_root"], row["source_version"] or "")
-        elif origin == "objaverse" and row["source_root"]:
-            folder = row["source_root"].partition(f"{REPOSITORY}/")[2]
-            source = self.objaverse.source_in(folder, row["asset_id"])
+            source = _url_source(uri, root, row.source_version or "")
+        elif origin == "objaverse" and root:
+            source = self.objaverse.source_in(root.partition(f"{REPOSITORY}/")[2], row.asset_id)
         elif origin == "objaverse":
-            source = Source(uri, row["asset_id"], origin, "", "", row["file_type"])
+            source = Source(uri, row.asset_id, origin, "", "", row.file_type)
         else:
-            indexed = {"fileIdentifier": uri, "fileType": row["file_type"]}
+            indexed = {"fileIdentifier": uri, "fileType": row.file_type}
             source = objaverse_xl.site_source(origin, indexed, self.objaverse)
+        metadata = {key: getattr(row, key) for key in METADATA}
         return source._replace(
-            uri=uri,
-            asset_id=row["asset_id"],
-            sha256=row["listed_sha256"],
-            metadata={key: row[key] for key in METADATA},
+            uri=uri, asset_id=row.asset_id, sha256=row.listed_sha256, metadata=metadata
         )
 
     def _expand(self, name: str | Path) -> Iterator[Source]:
         keyword, _, sites = name.lower().partition(":") if isinstance(name, str) else ("", "", "")
-        location = _tidy(str(name))
+        location = _normalised(str(name))
         if keyword == "objaverse" and not sites:
             yield from self.objaverse
         elif keyword == "objaverse-xl":
@@ -70,7 +67,7 @@ class Catalogue:
             yield from self._expand_list(location)
         elif is_http(location):
             uid = uid_in(location)
-            yield self.objaverse.source(uid) if uid else Source.of_url(location)
+            yield self.objaverse.source(uid) if uid else _url_source(location)
         elif files.is_url(location):
             yield from _walk_store(location)
         elif (path := files.expanded(location)).is_dir():
@@ -96,7 +93,7 @@ class Catalogue:
                 yield source._replace(sha256=listed.get("sha256") or None, metadata=metadata)
 
     def _listed_source(self, listed: Listed, list_location: str) -> Source:
-        entry = _tidy(listed["entry"])
+        entry = _normalised(listed["entry"])
         if uid := uid_in(entry):
             return self.objaverse.source(uid)
         site = str(listed.get("source") or listed.get("origin")).lower()
@@ -113,13 +110,24 @@ class Catalogue:
             folder = folder_of(list_location)
             entry = urljoin(list_location, entry) if is_http(folder) else below(folder, entry)
         if files.is_url(entry):
-            return Source.of_url(entry)
+            return _url_source(entry)
         # A relative path starts at the list; failing that, where the command was run.
         folder_of_list = files.expanded(list_location).parent
         path = files.expanded(entry.replace("\\", "/"))
         if not (folder_of_list / path).exists() and path.exists():
             return _single_file(path, path.parent)
         return _single_file(folder_of_list / path, folder_of_list)
+
+
+def _file_source(path: str, root: str) -> Source:
+    uri = files.valid_utf8(path)
+    suffix = os.path.splitext(path)[1].lower()  # noqa: PTH122 (pathlib is ten times slower)
+    return Source(uri, id_of(uri), "file", path, root, suffix, stamp_of(path))
+
+
+def _url_source(url: str, root: str | None = None, stamp: str = "") -> Source:
+    uri, suffix = without_keys(url), PurePosixPath(url_path(url)).suffix.lower()
+    return Source(uri, id_of(uri), "url", url, root or folder_of(uri), suffix, stamp)
 
 
 def _listed_metadata(listed: Listed) -> dict[str, object]:
@@ -134,7 +142,7 @@ def _listed_metadata(listed: Listed) -> dict[str, object]:
     return {key: value for key, value in metadata.items() if value}
 
 
-def _tidy(location: str) -> str:
+def _normalised(location: str) -> str:
     scheme, separator, rest = location.partition("://")
     if scheme.lower() == "file" and separator:
         return unquote(rest)
@@ -150,7 +158,7 @@ def _single_file(path: Path, root: Path) -> Source:
         relative = str(path.relative_to(root))
         found = AssetFile(root / path.name, root).find(relative)
         path = found if found and str(found).casefold() == str(path).casefold() else path
-    return Source.of_path(str(path), str(root))
+    return _file_source(str(path), str(root))
 
 
 def _is_asset(name: str) -> bool:
@@ -171,7 +179,7 @@ def _walk_folder(root: str) -> Iterator[Source]:
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
         # A linked folder's assets keep their side files there, outside the root.
         home = root if Path(real).is_relative_to(root) else folder
-        yield from (Source.of_path(f"{folder}/{name}", home) for name in names if _is_asset(name))
+        yield from (_file_source(f"{folder}/{name}", home) for name in names if _is_asset(name))
 
 
 def _walk_store(url: str) -> Iterator[Source]:
@@ -183,8 +191,8 @@ def _walk_store(url: str) -> Iterator[Source]:
     for path, details in found.items():
         stamp = " ".join(str(details.get(key)) for key in ("size", "ETag", "etag", "mtime"))
         if path == root:
-            yield Source.of_url(url, stamp=stamp)
+            yield _url_source(url, stamp=stamp)
         elif _is_asset(path.rpartition("/")[2]):
-            yield Source.of_url(
+            yield _url_source(
                 below(url, path.removeprefix(root).lstrip("/")), without_keys(url), stamp
             )

@@ -1,7 +1,10 @@
 """Bring a source to this machine: only its header if that will do, and side files on demand."""
 
+import fcntl
 import io
 import os
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
@@ -11,15 +14,18 @@ from urllib.parse import urlsplit
 
 from glowkit.assets.asset_file import AssetFile, file_sha256, readings_of
 from glowkit.assets.gltf.document import glb_json_end
+from glowkit.core import files
 from glowkit.core.errors import AssetError, UnavailableError
 from glowkit.pipeline.sources import objaverse
-from glowkit.pipeline.sources.download_cache import DownloadCache
-from glowkit.pipeline.sources.source import Source, id_of, stamp_of
+from glowkit.pipeline.settings import DownloadSettings
+from glowkit.curation_stages.candidate import Source, stamp_of
 from glowkit.pipeline.sources.transfer import AbsentError, Transfer
-from glowkit.pipeline.sources.urls import below, folder_of, url_path, without_keys
+from glowkit.pipeline.sources.urls import below, folder_of, id_of, url_path, without_keys
 
 # Holds the JSON of most GLBs, so one request is enough.
 FIRST_READ_BYTES = 16_384
+# Keeps the scan for the oldest download short when files are tiny.
+MOST_ENTRIES = 500
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,51 @@ class MirroredAsset(AssetFile):
                     self.transfer.download(below(self.root_url, key), path)
                 return path
         return None
+
+
+class DownloadCache:
+    """A bounded folder of downloads, shared by the workers of one machine.
+
+    Each entry is a folder for one asset. It is locked while in use, and the oldest go first.
+    """
+
+    def __init__(self, settings: DownloadSettings, run_id: str) -> None:
+        base = files.expanded(settings.cache_folder or tempfile.gettempdir())
+        self._folder = base / f"glowkit-downloads-{os.getuid()}"
+        self._most_bytes = settings.cache_gb * 1e9
+        # What a URL serves may change between runs.
+        self._prefix = f"{run_id}-"
+
+    @contextmanager
+    def entry(self, name: str) -> Iterator[Path]:
+        path = self._folder / (self._prefix + name)
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        while True:
+            path.mkdir(exist_ok=True)
+            with _locked(path, fcntl.LOCK_SH) as held:
+                if held:
+                    os.utime(path)
+                    try:
+                        yield path
+                    finally:
+                        self._evict()
+                    return
+
+    def clear(self) -> None:
+        for path in self._folder.glob(f"{self._prefix}*"):
+            _remove_if_idle(path)
+
+    def _evict(self) -> None:
+        entries = []
+        for path in self._folder.iterdir():
+            with suppress(FileNotFoundError):  # Another worker is evicting too.
+                size = sum(file.stat().st_size for file in path.rglob("*"))
+                entries.append((path.stat().st_mtime_ns, size, path))
+        total = 0
+        for count, (_, size, path) in enumerate(sorted(entries, reverse=True)):
+            total += size
+            if total > self._most_bytes or count >= MOST_ENTRIES:
+                _remove_if_idle(path)
 
 
 @dataclass(frozen=True)
@@ -114,3 +165,26 @@ def _root_url(source: Source) -> str:
         return source.root
     host = urlsplit(source.location).netloc
     return source.root.replace(urlsplit(without_keys(source.location)).netloc, host, 1)
+
+
+
+
+def _remove_if_idle(path: Path) -> None:
+    with _locked(path, fcntl.LOCK_EX | fcntl.LOCK_NB) as held:
+        if held:
+            shutil.rmtree(path, ignore_errors=True)
+
+
+@contextmanager
+def _locked(folder: Path, kind: int) -> Iterator[bool]:
+    """False if the lock is taken, or if the folder was removed while we waited for it."""
+    descriptor, held = None, False
+    try:
+        with suppress(FileNotFoundError, BlockingIOError):
+            descriptor = os.open(folder, os.O_RDONLY)
+            fcntl.flock(descriptor, kind)
+            held = os.path.samestat(os.fstat(descriptor), folder.stat())
+        yield held
+    finally:
+        if descriptor is not None:
+            os.close(descriptor)

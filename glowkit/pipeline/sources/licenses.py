@@ -24,5 +24,5 @@ def license_key(text: str) -> str:
 
 
 def is_allowed(text: object, wanted: tuple[str, ...]) -> bool:
-    """With no wishes, anything is. Otherwise an unknown licence is not."""
+    """Anything is allowed if `wanted` is empty. Otherwise an unknown licence is not."""
     return not wanted or (isinstance(text, str) and license_key(text) in map(license_key, wanted))

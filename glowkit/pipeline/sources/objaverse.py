@@ -14,8 +14,9 @@ import ijson
 
 from glowkit.core import files
 from glowkit.core.errors import AssetError, GlowkitError
-from glowkit.pipeline.sources.source import Source
-from glowkit.pipeline.sources.transfer import DownloadSettings, Transfer
+from glowkit.pipeline.settings import DownloadSettings
+from glowkit.curation_stages.candidate import Source
+from glowkit.pipeline.sources.transfer import Transfer
 
 Result = TypeVar("Result")
 
@@ -50,7 +51,7 @@ def cached_copy(source: Source, settings: DownloadSettings) -> Path:
 def read_index(
     transfer: Transfer, url: str, relative: str, read: Callable[[Path], Result]
 ) -> Result:
-    """Downloads an index file unless the cache has it whole: that package keeps cut-off ones."""
+    """Downloads an index unless a whole copy is cached. `objaverse` leaves cut-off ones there."""
     path = files.expanded(transfer.settings.objaverse_folder) / relative
     for is_fresh in (not path.exists(), True):
         try:

@@ -10,9 +10,9 @@ import pyarrow.parquet as pq
 
 from glowkit.core.errors import GlowkitError
 from glowkit.pipeline.sources.objaverse import Objaverse, read_index
-from glowkit.pipeline.sources.source import Origin, Source, id_of
+from glowkit.curation_stages.candidate import Origin, Source
 from glowkit.pipeline.sources.transfer import Transfer
-from glowkit.pipeline.sources.urls import url_path
+from glowkit.pipeline.sources.urls import id_of, url_path
 
 SITES = ("sketchfab", "github", "smithsonian", "thingiverse")
 REPOSITORY = "datasets/allenai/objaverse-xl/resolve/main"

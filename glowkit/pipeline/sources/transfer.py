@@ -19,7 +19,7 @@ from glowkit.assets.asset_file import file_sha256
 from glowkit.core import files
 from glowkit.core.errors import AssetError
 from glowkit.core.limits import Limits
-from glowkit.core.settings import Settings
+from glowkit.pipeline.settings import DownloadSettings
 from glowkit.pipeline.sources.urls import is_http
 
 Result = TypeVar("Result")
@@ -29,20 +29,11 @@ LONGEST_RETRY_AFTER_S = 900
 _sessions = threading.local()
 
 
-class DownloadSettings(Settings):
-    timeout_s: PositiveFloat = 60  # of silence; a whole download has `limits.timeout_s`
-    retries: int = Field(5, ge=0, le=20)
-    backoff_s: PositiveFloat = 1  # the first wait, which doubles each time
-    cache_gb: PositiveFloat = 10  # on each machine
-    cache_folder: Path | None = None  # default: in the temporary folder
-    objaverse_folder: Path = Path("~/.objaverse")  # the `objaverse` package's own cache
-
-
 class AbsentError(AssetError):
     """The server says that there is no such file."""
 
 
-class _PassingError(Exception):
+class _TransientError(Exception):
     def __init__(self, detail: str, wait_s: float = 0) -> None:
         super().__init__(detail)
         self.wait_s = wait_s
@@ -66,7 +57,7 @@ class Transfer:
                     if len(start) > length:
                         break  # A server that ignores ranges is hung up on.
             if size is not None and len(start) < min(size, length):
-                raise _PassingError("the answer was cut off")
+                raise _TransientError("the answer was cut off")
             return bytes(start[:length]), size
 
         return self._retrying(attempt)
@@ -85,7 +76,7 @@ class Transfer:
                     if time.monotonic() > deadline:
                         raise AssetError("timeout", "the download ran past limits.timeout_s")
             if sha256 and file_sha256(partial) != sha256.lower():
-                raise _PassingError("the file's SHA-256 is not the one on record")
+                raise _TransientError("the file's SHA-256 is not the one on record")
 
         try:
             self._retrying(attempt)
@@ -103,12 +94,12 @@ class Transfer:
 
         try:
             return tenacity.Retrying(
-                retry=tenacity.retry_if_exception_type(_PassingError),
+                retry=tenacity.retry_if_exception_type(_TransientError),
                 stop=tenacity.stop_after_attempt(self.settings.retries + 1),
                 wait=wait,
                 reraise=True,
             )(attempt)
-        except _PassingError as error:
+        except _TransientError as error:
             detail = f"{error}, after {self.settings.retries} retries"
             raise AssetError("download_failed", detail) from None
 
@@ -122,10 +113,10 @@ class Transfer:
                 yield stream
         except FileNotFoundError:
             raise AbsentError("download_failed", "there is no such file") from None
-        except (AssetError, _PassingError):
+        except (AssetError, _TransientError):
             raise
         except Exception as error:  # Each store's client has errors of its own.
-            raise _PassingError(getattr(error, "strerror", None) or type(error).__name__) from None
+            raise _TransientError(getattr(error, "strerror", None) or type(error).__name__) from None
 
     @contextmanager
     def _http(self, url: str, length: int | None) -> Iterator[tuple[Iterator[bytes], int | None]]:
@@ -158,7 +149,7 @@ def _check(response: requests.Response) -> None:
             wait_s = Retry().parse_retry_after(response.headers.get("Retry-After", "0"))
         except InvalidHeader:
             wait_s = 0
-        raise _PassingError(status, wait_s)
+        raise _TransientError(status, wait_s)
     if not response.ok:
         # S3 says 403 for an absent file, to anyone who may not list the bucket.
         is_s3 = "x-amz-request-id" in response.headers

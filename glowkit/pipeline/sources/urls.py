@@ -31,7 +31,7 @@ def below(folder_url: str, relative: str) -> str:
 
 
 def without_keys(location: str) -> str:
-    """Drops a password, and stands a hash in for a query, which is where signed URLs hold keys."""
+    """Drops a password, and replaces a query by its hash, since signed URLs hold keys there."""
     if not is_url(location):
         return location
     first, chained, rest = _links(location)
@@ -45,6 +45,10 @@ def without_keys(location: str) -> str:
     if query:
         path += f"?{hashlib.sha256(os.fsencode(query)).hexdigest()[:16]}"
     return valid_utf8(f"{scheme}{separator}{host}{slash}{path}{chained}{without_keys(rest)}")
+
+
+def id_of(uri: str) -> str:
+    return hashlib.sha256(uri.encode()).hexdigest()[:32]
 
 
 def _links(url: str) -> tuple[str, str, str]:

@@ -5,15 +5,12 @@ const cell = (content, className = "") => element("td", { className }, content);
 const verdictOf = (row) => element("span", { className: row.status }, row.reason ?? row.status);
 let shownRow = null;
 
-function measurementsOf(row) {
-  const strongest = row.luminous_ratios?.at(-1);
-  return {
-    ...row,
-    largest_coverage: row.coverage && Math.max(...row.coverage),
-    brightest_at_top_strength: strongest && Math.max(...strongest),
-    dimmest_at_top_strength: strongest && Math.min(...strongest),
-    vlm_saw_one_object: row.vlm_answer && row.vlm_answer === "single",
-  };
+function checkedValue(row, { column, index, extreme, equals }) {
+  let value = row[column] ?? null;
+  if (value === null) return null;
+  if (index !== null) value = value.at(index);
+  if (extreme !== null) value = Math[extreme](...value);
+  return equals === null ? value : value === equals;
 }
 
 function ruleOf({ rule, unit, least, most }) {
@@ -24,13 +21,15 @@ function ruleOf({ rule, unit, least, most }) {
 }
 
 function checkRows(row) {
-  const measurements = measurementsOf(row);
   return DATA.checks.flatMap((check) => {
-    const value = measurements[check.column] ?? null;
+    const value = checkedValue(row, check);
     if (value === null) return [];
     const shown = cell(FORMATS[check.unit](value));
-    if (check.spares_objaverse && row.origin === "objaverse") {
-      return tableRow(check.label, shown, cell("not judged in Objaverse 1.0"), cell(""));
+    if (check.exempt_origin === row.origin) {
+      return tableRow(check.label, shown, cell(`not judged in ${row.origin}`), cell(""));
+    }
+    if (check.least === null && check.most === null) {
+      return tableRow(check.label, shown, cell(check.rule ?? ""), cell(""));
     }
     const isOutside = value < (check.least ?? -Infinity) || value > (check.most ?? Infinity);
     const mark = isOutside ? cell("✗", "bad") : cell("✓", "good");
@@ -40,7 +39,7 @@ function checkRows(row) {
 
 function ratioTable(row) {
   if (!row.luminous_ratios) return [];
-  const { min_ratio, max_ratio } = DATA.luminous;
+  const [min_ratio, max_ratio] = DATA.limits.peak_luminous_ratio;
   const ratioCell = (ratio) =>
     cell((100 * ratio).toFixed(1), ratio > max_ratio ? "over" : ratio < min_ratio ? "under" : "within");
   const rows = DATA.strengths.map((strength, index) => {

@@ -21,4 +21,5 @@ const FORMATS = {
     return `${FORMATS.number(value / 1000 ** power)} ${["bytes", "kB", "MB", "GB"][power]}`;
   },
   flag: (value) => (value ? "yes" : "no"),
+  text: String,
 };

@@ -1,0 +1,72 @@
+"""The Ray actor that takes a stage's measurements, and the outcomes that it sends back."""
+
+import pickle
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple, cast
+
+from pydantic import BaseModel
+
+from glowkit.core.errors import AssetError, FailureReason
+from glowkit.core.files import valid_utf8
+from glowkit.curation_stages.candidate import Result
+from glowkit.curation_stages.stage import Resources
+from glowkit.pipeline.sources.fetcher import Fetcher
+
+if TYPE_CHECKING:
+    from glowkit.rendering.supervisor import Blender
+
+# The parts of a Measurement that an actor needs: `run`, `arguments` and `caches_failures`.
+Call = tuple[Callable[..., BaseModel], tuple[object, ...], bool]
+
+
+class Outcome(NamedTuple):
+    """A result as JSON, or else a failure's detail and reason, with the time that it took."""
+
+    text: str
+    failure: str | None
+    seconds: float
+    is_cacheable: bool = True
+
+    def unwrap(self, kind: type[Result]) -> Result:
+        if self.failure:
+            raise AssetError(cast(FailureReason, self.failure), self.text)
+        return kind.model_validate_json(self.text)
+
+
+class StageActor:
+    """Holds one stage. It is the `Worker` that the stage's measurements are given."""
+
+    def __init__(
+        self, pickled_stage: bytes, resources: Resources, fetcher: Fetcher, dataset_folder: str
+    ) -> None:
+        self.resources, self.dataset_folder = resources, dataset_folder
+        self.open, self.open_header = fetcher.whole, fetcher.header
+        self._stage, self._limits = pickle.loads(pickled_stage), fetcher.transfer.limits
+        self._threads = ThreadPoolExecutor(resources.threads)
+
+    @cached_property
+    def blender(self) -> "Blender":
+        from glowkit.rendering.supervisor import Blender  # Most actors never start one.
+
+        return Blender(self._limits)
+
+    def measure(self, calls: Sequence[Call], on_threads: bool) -> list[Outcome]:
+        """Takes many at a time, because a call to an actor costs more than a local header does."""
+        return list((self._threads.map if on_threads else map)(self._measure, calls))
+
+    def _measure(self, call: Call) -> Outcome:
+        run, arguments, caches_failures = call
+        started, failure, is_cacheable = time.perf_counter(), None, False
+        try:
+            text, is_cacheable = run(self._stage, self, *arguments).model_dump_json(), True
+        except AssetError as error:
+            text, failure = valid_utf8(error.detail), error.reason
+            is_cacheable = caches_failures and error.is_lasting
+        except OSError as error:
+            text, failure = valid_utf8(str(error)), "unreadable"
+        except MemoryError:
+            text, failure = "the worker ran out of memory", "out_of_memory"
+        return Outcome(text, failure, time.perf_counter() - started, is_cacheable)
