@@ -21,6 +21,11 @@ if TYPE_CHECKING:
     from glowkit.curation_stages.luminous import LuminousSettings as LuminousSettings
     from glowkit.curation_stages.render import RenderSettings as RenderSettings
     from glowkit.curation_stages.screen import ScreenSettings as ScreenSettings
+    from glowkit.curation_stages.stage import Check as Check
+    from glowkit.curation_stages.stage import Rejection as Rejection
+    from glowkit.curation_stages.stage import Resources as Resources
+    from glowkit.curation_stages.stage import Stage as Stage
+    from glowkit.curation_stages.standard import WorkerSettings as WorkerSettings
     from glowkit.evaluation.cases import test_set as test_set
     from glowkit.evaluation.cases import write_test_set as write_test_set
     from glowkit.evaluation.results import Evaluation as Evaluation
@@ -53,9 +58,8 @@ if TYPE_CHECKING:
     from glowkit.models.config import Architecture as Architecture
     from glowkit.pipeline.run import curate as curate
     from glowkit.pipeline.settings import CurationSettings as CurationSettings
+    from glowkit.pipeline.settings import DownloadSettings as DownloadSettings
     from glowkit.pipeline.settings import SplitSettings as SplitSettings
-    from glowkit.pipeline.settings import WorkerSettings as WorkerSettings
-    from glowkit.pipeline.sources.transfer import DownloadSettings as DownloadSettings
     from glowkit.report.publish import report as report
     from glowkit.samples.generate import Sample as Sample
     from glowkit.samples.generate import write_samples as write_samples

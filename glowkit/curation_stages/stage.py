@@ -265,7 +265,9 @@ class Stage(Settings):
                 raise TypeError(f"measure must return a dict, not {type(values).__name__}")
             if unknown := values.keys() - self.columns.keys():
                 raise ValueError(f"measure gave {min(unknown)!r}, which `columns` does not declare")
-            return _Values({name: _plain(values[name], self.columns[name]) for name in values})
+            return _Values(
+                {name: _plain(name, values[name], self.columns[name]) for name in values}
+            )
 
     def _record_values(self, asset: Candidate) -> None:
         asset.row.stage_columns |= asset.result(_Values).root
@@ -295,11 +297,15 @@ def _arrow_type(kind: Any) -> pa.DataType:
     return _ARROW_TYPES[kind]
 
 
-def _plain(value: object, kind: Any) -> Any:
+def _plain(column: str, value: object, kind: Any) -> Any:
     """Converts a value, which may be NumPy's or torch's, to its column's type."""
-    converted = to_jsonable_python(value, inf_nan_mode="constants", fallback=lambda it: it.tolist())
-    checked = _validator(kind)(converted)
-    return pa.scalar(checked, _arrow_type(kind)).as_py()  # It refuses an integer over 64 bits.
+    try:
+        plain = to_jsonable_python(value, inf_nan_mode="constants", fallback=lambda it: it.tolist())
+        # Arrow also refuses an integer over 64 bits, which would stop the manifest being written.
+        return pa.scalar(_validator(kind)(plain), _arrow_type(kind)).as_py()
+    except (ValueError, AttributeError, OverflowError):
+        name = kind.__name__ if kind in _ARROW_TYPES else kind
+        raise TypeError(f"{column} must be {name}, not {value!r}") from None
 
 
 @cache

@@ -6,7 +6,6 @@ import socket
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from glowkit.curation_stages.stage import Explanation
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
@@ -16,12 +15,12 @@ from filelock import FileLock, Timeout
 from glowkit import __version__
 from glowkit.core import files
 from glowkit.core.errors import GlowkitError
+from glowkit.curation_stages.stage import Explanation
 from glowkit.manifests.reader import read_description
 from glowkit.manifests.schemas import DESCRIPTION_FILE, FORMAT_VERSION, WORK_FOLDER
 from glowkit.pipeline.settings import CurationSettings
 from glowkit.pipeline.sources.urls import without_keys
 from glowkit.report.funnel import Projection, own_stages
-
 
 RENEW_SECONDS = 15
 LEASE_SECONDS = 90
@@ -81,8 +80,6 @@ def write_description(
     }
     text = json.dumps(description, indent=2) + "\n"
     files.write_bytes(f"{folder}/{DESCRIPTION_FILE}", text.encode())
-
-
 
 
 def locked(folder: str) -> AbstractContextManager[None]:

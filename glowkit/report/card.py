@@ -3,7 +3,6 @@
 import hashlib
 import logging
 from collections import Counter
-from pathlib import PurePath
 from typing import Any
 
 import pyarrow as pa

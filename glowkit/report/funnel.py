@@ -8,13 +8,12 @@ from typing import NamedTuple, Self
 import pyarrow as pa
 from pydantic import BaseModel
 
+from glowkit.curation_stages.candidate import AssetRow
 from glowkit.curation_stages.stage import Explanation
 from glowkit.curation_stages.standard import StandardSettings
-from glowkit.curation_stages.candidate import AssetRow
-from glowkit.manifests.migrations import Description
 from glowkit.manifests.manifest import manifest_batches
+from glowkit.manifests.migrations import Description
 from glowkit.manifests.reader import read_description
-from glowkit.manifests.schemas import Row
 
 
 class Ending(NamedTuple):
@@ -145,5 +144,3 @@ def _endings(folder: str) -> list[Ending]:
             counts[key] += row["count_all"]
             seconds[key] = seconds.get(key, 0) + (row["worker_seconds_sum"] or 0)
     return [Ending(*key, count, seconds[key]) for key, count in counts.most_common()]
-
-

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from glowkit.core.arrays import Integers
 from glowkit.core.threads import in_threads
 from glowkit.manifests.manifest import manifest_batches
-from glowkit.manifests.schemas import MANIFEST_SCHEMA, Row
+from glowkit.manifests.schemas import Row
 from glowkit.report.attachments import Attachments
 
 ROWS_PER_FILE = 500
@@ -27,7 +27,9 @@ _LEFT_OUT = {
 class Gallery:
     """The accepted assets are its first rows. The rest stream through, a row group at a time."""
 
-    def __init__(self, folder: str, accepted: pa.Table, stages: Sequence[str], attachments: Attachments) -> None:
+    def __init__(
+        self, folder: str, accepted: pa.Table, stages: Sequence[str], attachments: Attachments
+    ) -> None:
         self.facets = {name: Facet() for name in FACETS}
         self._attachments = attachments
         self._names: list[str] = []
@@ -84,8 +86,6 @@ def _rounded(column: pa.Array) -> pa.Array:
         offsets = pc.subtract(column.offsets, column.offsets[0])
         return pa.ListArray.from_arrays(offsets, _rounded(column.flatten()), mask=column.is_null())
     return pc.round(column, DECIMALS) if pa.types.is_floating(column.type) else column
-
-
 
 
 class Facet:

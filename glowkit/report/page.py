@@ -1,7 +1,6 @@
 """report.html itself: the charts, the scripts, and the names of the gallery's files."""
 
 import math
-from glowkit.curation_stages.stage import Histogram
 from collections import Counter, defaultdict, deque
 from dataclasses import asdict
 from typing import Any, NamedTuple
@@ -12,11 +11,12 @@ import pyarrow.compute as pc
 
 from glowkit.core.files import valid_utf8
 from glowkit.curation_stages.luminous import STRENGTHS
+from glowkit.curation_stages.stage import Histogram
 from glowkit.geometry.cameras import VIEWS
 from glowkit.geometry.lights import LIGHT_NAMES
 from glowkit.manifests.manifest import manifest_batches
 from glowkit.manifests.schemas import MAP_NAMES
-from glowkit.report import page, templating, thresholds
+from glowkit.report import templating
 from glowkit.report.attachments import REPORT_FOLDER
 from glowkit.report.card import shared_settings
 from glowkit.report.funnel import Funnel, Projection
@@ -50,12 +50,12 @@ def render_page(
         funnel=funnel,
         cover=[name for name in accepted["picture"][:6].to_pylist() if name],
         choices={name: facet.most_common(MOST_CHOICES) for name, facet in facets.items()},
-        cloud=page.cloud(facets["tags"].most_common(CLOUD_WORDS, len(accepted))),
+        cloud=cloud(facets["tags"].most_common(CLOUD_WORDS, len(accepted))),
         categories=facets["categories"].most_common(MOST_CATEGORIES, len(accepted)),
         histograms=[binned(folder, chart) for chart in histograms],
-        strengths=page.strengths(accepted),
-        time_by_stage=page.time_by_stage(funnel, description),
-        time_by_ending=page.time_by_ending(funnel),
+        strengths=strengths(accepted),
+        time_by_stage=time_by_stage(funnel, description),
+        time_by_ending=time_by_ending(funnel),
         data={
             "folder": REPORT_FOLDER,
             "gallery": gallery.write_index(),

@@ -96,7 +96,6 @@ def test_the_base_install_can_list_every_name_and_import_the_settings(pytestconf
     hidden = json.dumps(modules_of_extras(pytestconfig.rootpath))
     classes = json.loads(subprocess.check_output([sys.executable, "-c", INSPECT_WITHOUT, hidden]))
     settings = {name for name in glowkit.__all__ if name.endswith("Settings")}
-    settings -= {"CurationSettings", "DownloadSettings", "SplitSettings", "WorkerSettings"}
     assert {"Dataset", "Asset", "View", "Mesh", "Camera", *settings} <= set(classes)
 
 

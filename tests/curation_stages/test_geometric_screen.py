@@ -42,7 +42,7 @@ def is_rejected(clusters, **values):
     try:
         check_clusters(clusters, ScreenSettings(**values))
     except Rejection as rejection:
-        assert (rejection.stage, rejection.reason) == ("screen", "multiple_objects")
+        assert rejection.reason == "multiple_objects"
         return True
     return False
 

@@ -27,7 +27,6 @@ def ratios(front, others=0.0):
 def rejection(check, table, **values):
     with pytest.raises(Rejection) as caught:
         check(table, LuminousSettings(**values))
-    assert caught.value.stage == "luminous"
     return caught.value.reason, caught.value.detail
 
 
@@ -61,7 +60,7 @@ def test_the_strengths_and_limits_are_the_papers():
 def test_known_ratios(values, expected):
     settings = LuminousSettings(**values)
     empty = exact_view(np.zeros((8, 8)), np.ones((8, 8, 3)))
-    area = luminous.measure([banded_view(), empty], settings.threshold)
+    area = luminous.measure_area([banded_view(), empty], settings.threshold)
     assert area.resolution == 8
     assert_allclose(area.coverage, [0.5, 0])
     assert_allclose(area.ratios(settings).T, [expected, [0] * 7])
@@ -71,20 +70,25 @@ def test_a_stored_view_is_measured_from_its_glow_alone():
     glow = np.zeros((64, 64, 3))
     glow[:16] = 0.5
     view = view_of("front", np.ones((64, 64)), glow=glow, point=(5, 5, 5))
-    assert_allclose(luminous.measure([view], 0.01).ratios(DEFAULTS), 0.25)
+    assert_allclose(luminous.measure_area([view], 0.01).ratios(DEFAULTS), 0.25)
 
 
 def test_valid_strengths_lie_between_faint_and_overwhelming():
     table = ratios([0.009, 0.01, 0.1, 0.5, 0.8, 0.801, 1], others=[0, 0, 0.009, 0.01, 0.1, 0.1, 1])
-    assert luminous.select(table, DEFAULTS) == {
+    assert luminous.valid_strengths(table, DEFAULTS) == {
         1.25: ["front"],
         1.5: ["front"],
         1.75: list(VIEWS),
         2.0: list(VIEWS),
     }
-    assert list(luminous.select(table, LuminousSettings(visible_in="all"))) == [1.75, 2]
-    assert list(luminous.select(table, LuminousSettings(min_ratio=0.6, max_ratio=0.9))) == [2, 2.5]
-    assert tuple(luminous.select(table, LuminousSettings(min_ratio=0, max_ratio=1))) == STRENGTHS
+    assert list(luminous.valid_strengths(table, LuminousSettings(visible_in="all"))) == [1.75, 2]
+    assert list(
+        luminous.valid_strengths(table, LuminousSettings(min_ratio=0.6, max_ratio=0.9))
+    ) == [2, 2.5]
+    assert (
+        tuple(luminous.valid_strengths(table, LuminousSettings(min_ratio=0, max_ratio=1)))
+        == STRENGTHS
+    )
 
 
 @pytest.mark.parametrize(
@@ -107,7 +111,7 @@ def test_valid_strengths_lie_between_faint_and_overwhelming():
     ],
 )
 def test_rejections(table, visible_in, reason, detail):
-    assert rejection(luminous.select, table, visible_in=visible_in) == (reason, detail)
+    assert rejection(luminous.valid_strengths, table, visible_in=visible_in) == (reason, detail)
 
 
 def test_a_probe_rejects_only_clear_misses():
@@ -129,10 +133,10 @@ def test_selection_follows_its_definition(seed, visible_in):
     }
     settings = LuminousSettings(visible_in=visible_in)
     if expected:
-        assert luminous.select(table, settings) == expected
+        assert luminous.valid_strengths(table, settings) == expected
         luminous.check_probe(table, settings)
     else:
-        rejection(luminous.select, table, visible_in=visible_in)
+        rejection(luminous.valid_strengths, table, visible_in=visible_in)
 
 
 def test_an_empty_range_is_refused():

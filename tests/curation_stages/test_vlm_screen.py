@@ -10,7 +10,7 @@ from support.vlm_server import Reply, completion, error, vlm_server
 
 from glowkit.core.errors import AssetError, GlowkitError
 from glowkit.curation_stages import screen
-from glowkit.curation_stages.screen import ScreenSettings, VlmAnswer, VlmScreen, parse_answer
+from glowkit.curation_stages.screen import ScreenSettings, VlmAnswer, VlmClient, parse_answer
 from glowkit.curation_stages.stage import Rejection
 
 KEY = "sk-made-up-0123456789"
@@ -50,7 +50,7 @@ def ask(url, **changes):
         view_of(name, alpha, glow=(0, 0, 0), environment=COLOURS[name])
         for name in screen.PREVIEW_PLAN.views
     ]
-    return VlmScreen(settings, *settings.endpoint()).ask(previews).verdict
+    return VlmClient(settings, *settings.endpoint()).ask(previews).verdict
 
 
 def failure(url, **changes):
@@ -109,7 +109,7 @@ def test_only_multiple_is_rejected():
     screen.check_answer(VlmAnswer(verdict="single"))
     with pytest.raises(Rejection) as caught:
         screen.check_answer(VlmAnswer(verdict="multiple"))
-    assert (caught.value.stage, caught.value.reason) == ("screen", "multiple_objects")
+    assert caught.value.reason == "multiple_objects"
 
 
 def test_the_request_holds_the_papers_four_views_on_grey():

@@ -17,7 +17,7 @@ from support.vlm_server import vlm_server
 
 from glowkit.core.errors import AssetError
 from glowkit.core.limits import Limits
-from glowkit.curation_stages.screen import PREVIEW_PLAN, ScreenSettings, VlmScreen
+from glowkit.curation_stages.screen import PREVIEW_PLAN, ScreenSettings, VlmClient
 from glowkit.manifests.stored_render import StoredRender
 from glowkit.manifests.view import views_by_name
 from glowkit.rendering.jobs import RenderJob
@@ -88,7 +88,7 @@ def served_url(model, tmp_path):
 
 def ask(previews, **values):
     settings = ScreenSettings.check(values)
-    return VlmScreen(settings, *settings.endpoint()).ask(previews)
+    return VlmClient(settings, *settings.endpoint()).ask(previews)
 
 
 def test_each_picture_shows_the_whole_object_lit(previews):

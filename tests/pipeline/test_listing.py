@@ -3,11 +3,12 @@
 import pytest
 
 from glowkit.core.limits import Limits
+from glowkit.pipeline.settings import DownloadSettings
 from glowkit.pipeline.sources.catalogue import Catalogue
 from glowkit.pipeline.sources.fetcher import DownloadCache
 from glowkit.pipeline.sources.licenses import license_key
 from glowkit.pipeline.sources.objaverse import uid_in
-from glowkit.pipeline.sources.transfer import DownloadSettings, Transfer
+from glowkit.pipeline.sources.transfer import Transfer
 
 UID = "0123456789abcdef0123456789abcdef"
 

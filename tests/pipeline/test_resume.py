@@ -10,25 +10,6 @@ from support.vlm_server import vlm_server
 
 import glowkit
 from glowkit.manifests import writer
-from glowkit.pipeline.executor.pools import ActorPool
-
-
-@pytest.fixture
-def out(undisturbed, tmp_path):
-    return Path(shutil.copytree(undisturbed.folder, tmp_path / "out"))
-
-
-@pytest.fixture
-def calls(monkeypatch):
-    """Counts the work that is sent to actors, by method."""
-    counted, real = Counter(), ActorPool.call
-
-    def counting(pool, method, *arguments):
-        counted[method] += 1
-        return real(pool, method, *arguments)
-
-    monkeypatch.setattr(ActorPool, "call", counting)
-    return counted
 
 
 def test_a_rerun_does_nothing(few, out, undisturbed, calls):
@@ -65,7 +46,7 @@ def test_a_threshold_can_be_changed_and_changed_back_without_work(few, out, undi
 
 def test_a_new_luminous_threshold_is_measured_from_the_stored_layers(few, out, undisturbed, calls):
     dataset = glowkit.curate(few, out, QUICK | {"luminous": {"threshold": 0.4}})
-    assert set(calls) == {"measure"}
+    assert set(calls) == {"luminous"}
     for asset_id, asset in dataset.items():
         before = undisturbed[asset_id].record["peak_luminous_ratio"]
         assert 0 < asset.record["peak_luminous_ratio"] < before
@@ -81,12 +62,12 @@ def test_adding_a_vlm_pays_once_for_each_answer(few, out, calls):
         "vlm_error": 1,
         "too_few_vertices": 1,
     }
-    assert calls == {"render": 4, "ask": 4}  # The four are previews.
+    assert calls == {"render": 4, "vlm": 4}  # The four are previews.
 
     calls.clear()
     with vlm_server(["single"]) as server:
         dataset = glowkit.curate(few, out, QUICK | {"screen": screen | {"base_url": server.url}})
-    assert calls == {"ask": 1} and len(server.requests) == 1
+    assert calls == {"vlm": 1} and len(server.requests) == 1
     assert [asset.record["screened_by"] for asset in dataset.values()] == ["judge"] * 3
 
 
@@ -94,7 +75,7 @@ def test_added_sources_join_the_dataset(samples, out, undisturbed, tmp_path, cal
     added = Path(shutil.copy(samples[5].path, tmp_path / "added.glb"))
     dataset = glowkit.curate(added, out, QUICK)
     assert verdicts(dataset) == verdicts(undisturbed) | {"added.glb": "accepted"}
-    assert calls["render"] == 2 and calls["inspect"] == 1
+    assert calls["render"] == 2 and calls["inspection"] == 1
     assert len(list(out.glob("views/*"))) == 1  # Small shards are merged.
 
     # A lower URI for the same content takes over the render, even with the first file gone.
@@ -104,7 +85,7 @@ def test_added_sources_join_the_dataset(samples, out, undisturbed, tmp_path, cal
         "accepted",
         "duplicate",
     )
-    assert set(calls) == {"read_headers", "identify"}
+    assert set(calls) == {"header", "identity"}
     assert_same_dataset(out, dataset)
 
 
@@ -177,7 +158,7 @@ def test_a_moved_folder_is_not_the_duplicate_of_its_unfinished_self(samples, tmp
 
 def test_a_pilot_works_on_its_sample_alone(few, out, undisturbed, calls):
     glowkit.curate(few, out, QUICK | {"limits": {"texture_pixels": 9999}}, limit=1)
-    assert calls["inspect"] <= 1
+    assert calls["inspection"] <= 1
     assert_same_dataset(out, undisturbed)
 
 

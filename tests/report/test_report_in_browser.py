@@ -112,7 +112,9 @@ def test_charts_count_the_accepted_and_lead_to_them(visit, varied):
     assert page.locator("#categories > span").all_inner_texts() == ["3", "1"]
     valid = [sum(s in asset.valid_strengths for asset in varied.values()) for s in (1, 3)]
     assert page.locator("#strengths b").all_inner_texts()[::6] == [*map(str, valid)]
-    bins = page.locator("#areas .column").evaluate_all("all => all.map(bin => bin.title)")
+    bins = page.locator("#peak_luminous_ratio-histogram .column").evaluate_all(
+        "all => all.map(bin => bin.title)"
+    )
     assert sum(int(title.split()[3]) for title in bins) == 4
     assert "render" in page.inner_text("#time-by-stage .bars")
     for value, count in {"neon": 4, "__proto__": 1}.items():

@@ -78,14 +78,18 @@ class Executor:
 def share_out(stages: Sequence[Stage], size: ClusterSize, may_grow: bool) -> dict[str, Resources]:
     """Sizes each stage's pool.
 
-    Actors keep what they reserve until the run ends. So the last stage chooses first, and each
-    earlier one is offered what is left. Otherwise the renders would starve a user's stage.
+    Actors keep what they reserve until the run ends. So the last stage chooses first, and an
+    earlier one that also reserves is offered what is left. Otherwise the renders would starve a
+    user's stage.
     """
     shares = {}
     cores, gpus = float(size.cores), float(size.gpus)
     for stage in reversed(stages):
-        left = size._replace(cores=max(int(cores), 0), gpus=max(int(gpus), 0))
-        share = shares[stage.name] = stage.resources(left)
+        share = stage.resources(size)
+        if share.cpus or share.gpus:
+            left = size._replace(cores=max(int(cores), 0), gpus=max(int(gpus), 0))
+            share = stage.resources(left)
+        shares[stage.name] = share
         for unit, asked, free in (("CPU", share.cpus, cores), ("GPU", share.gpus, gpus)):
             if asked > max(free, 0) and not may_grow:
                 raise GlowkitError(

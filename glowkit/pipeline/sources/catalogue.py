@@ -12,11 +12,10 @@ from glowkit.assets.asset_file import SUFFIXES, AssetFile
 from glowkit.core import files
 from glowkit.core.errors import AssetError, GlowkitError
 from glowkit.core.limits import Limits
-from glowkit.manifests.schemas import Row
+from glowkit.curation_stages.candidate import METADATA, AssetRow, Source, stamp_of
 from glowkit.pipeline.sources import objaverse_xl
 from glowkit.pipeline.sources.lists import LIST_SUFFIXES, Listed, read_list
 from glowkit.pipeline.sources.objaverse import REPOSITORY, Objaverse, uid_in
-from glowkit.curation_stages.candidate import METADATA, AssetRow, Source, stamp_of
 from glowkit.pipeline.sources.transfer import Transfer
 from glowkit.pipeline.sources.urls import below, folder_of, id_of, is_http, url_path, without_keys
 

@@ -16,9 +16,9 @@ from glowkit.assets.asset_file import AssetFile, file_sha256, readings_of
 from glowkit.assets.gltf.document import glb_json_end
 from glowkit.core import files
 from glowkit.core.errors import AssetError, UnavailableError
-from glowkit.pipeline.sources import objaverse
-from glowkit.pipeline.settings import DownloadSettings
 from glowkit.curation_stages.candidate import Source, stamp_of
+from glowkit.pipeline.settings import DownloadSettings
+from glowkit.pipeline.sources import objaverse
 from glowkit.pipeline.sources.transfer import AbsentError, Transfer
 from glowkit.pipeline.sources.urls import below, folder_of, id_of, url_path, without_keys
 
@@ -165,8 +165,6 @@ def _root_url(source: Source) -> str:
         return source.root
     host = urlsplit(source.location).netloc
     return source.root.replace(urlsplit(without_keys(source.location)).netloc, host, 1)
-
-
 
 
 def _remove_if_idle(path: Path) -> None:

@@ -14,8 +14,8 @@ import ijson
 
 from glowkit.core import files
 from glowkit.core.errors import AssetError, GlowkitError
-from glowkit.pipeline.settings import DownloadSettings
 from glowkit.curation_stages.candidate import Source
+from glowkit.pipeline.settings import DownloadSettings
 from glowkit.pipeline.sources.transfer import Transfer
 
 Result = TypeVar("Result")

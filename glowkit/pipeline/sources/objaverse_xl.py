@@ -9,8 +9,8 @@ from urllib.parse import quote, unquote
 import pyarrow.parquet as pq
 
 from glowkit.core.errors import GlowkitError
-from glowkit.pipeline.sources.objaverse import Objaverse, read_index
 from glowkit.curation_stages.candidate import Origin, Source
+from glowkit.pipeline.sources.objaverse import Objaverse, read_index
 from glowkit.pipeline.sources.transfer import Transfer
 from glowkit.pipeline.sources.urls import id_of, url_path
 

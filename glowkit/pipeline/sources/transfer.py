@@ -11,7 +11,6 @@ from typing import TypeVar
 
 import requests
 import tenacity
-from pydantic import Field, PositiveFloat
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
@@ -116,7 +115,9 @@ class Transfer:
         except (AssetError, _TransientError):
             raise
         except Exception as error:  # Each store's client has errors of its own.
-            raise _TransientError(getattr(error, "strerror", None) or type(error).__name__) from None
+            raise _TransientError(
+                getattr(error, "strerror", None) or type(error).__name__
+            ) from None
 
     @contextmanager
     def _http(self, url: str, length: int | None) -> Iterator[tuple[Iterator[bytes], int | None]]:

@@ -1,7 +1,7 @@
 import pytest
 
 from glowkit.assets.summary import AssetSummary, MaterialSummary
-from glowkit.curation_stages.emission import check_outline, check_textures
+from glowkit.curation_stages.emission import check_materials, check_textures
 from glowkit.curation_stages.stage import Rejection
 
 MATERIALS = {
@@ -17,9 +17,8 @@ MATERIALS = {
 def reason_for(names):
     materials = tuple(MaterialSummary(name=name, **MATERIALS[name]) for name in names)
     try:
-        check_outline(AssetSummary(vertex_count=300, triangle_count=100, materials=materials))
+        check_materials(AssetSummary(vertex_count=300, triangle_count=100, materials=materials))
     except Rejection as rejection:
-        assert rejection.stage == "emission"
         return rejection.reason
     return None
 
