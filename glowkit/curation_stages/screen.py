@@ -17,6 +17,7 @@ from pydantic import (
     BaseModel,
     Field,
     HttpUrl,
+    InstanceOf,
     PositiveFloat,
     PositiveInt,
     ValidationError,
@@ -158,7 +159,7 @@ class ScreenStage(Stage):
     }
     reasons: ClassVar = {"multiple_objects": "The asset is several separate objects, or a scene."}
 
-    settings: ScreenSettings
+    settings: InstanceOf[ScreenSettings]  # not validated again: that needs its key to be set
     render: RenderStage
 
     def tasks(self) -> list[Task]:

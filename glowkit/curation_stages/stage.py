@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from enum import IntEnum, auto
-from functools import cache, cached_property
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Literal, NamedTuple, Protocol, get_args
 
@@ -215,7 +215,8 @@ class Stage(Settings):
         step = Step.AFTER_PROBE if self.needs == "probe" else Step.AFTER_RENDER
         if type(self).measure is Stage.measure:
             return [Task(step, judge=self._judge_row)]
-        return [Task(step, self._measurement, self._record_values, self._judge_row)]
+        measurement = partial(self._measurement, Dependencies(self, "measure"))
+        return [Task(step, measurement, self._record_values, self._judge_row)]
 
     def explain(self) -> Explanation:
         return Explanation(
@@ -246,14 +247,10 @@ class Stage(Settings):
             raise GlowkitError(f"{cls.__name__}.columns must be a dict such as {{'height': float}}")
         cls.column_types()
 
-    @cached_property
-    def _dependencies(self) -> Dependencies:
-        return Dependencies(self, "measure")
-
-    def _measurement(self, asset: Candidate) -> Measurement:
+    def _measurement(self, uses: Dependencies, asset: Candidate) -> Measurement:
         record, plan = _whole_row(asset), asset.latest_plan
-        key = [self.name, self.version, str(self.columns), self._dependencies.digest]
-        if _ROW_MEMBERS & self._dependencies.attributes:
+        key = [self.name, self.version, str(self.columns), uses.digest]
+        if _ROW_MEMBERS & uses.attributes:
             key.append({name: record[name] for name in record if not name.endswith("_seconds")})
         arguments = (record, asset.stored_render(plan))
         return Measurement(("stage", asset.content, plan, key), _Values, Stage._measure, arguments)

@@ -98,8 +98,10 @@ def test_a_stage_gets_columns_a_reason_a_cache_and_a_place(few, out, undisturbed
 
 def test_a_later_stage_sees_the_full_render_and_earlier_columns(few, out):
     stages = [Height(), MeanAlbedo()]
-    pending = glowkit.curate(few, out.with_name("new"), QUICK, stages=stages, until="coarse")
-    assert not pending and pending.manifest["height"].isna().all()
+    glowkit.curate(few, out, QUICK | {"coarse": {"min_vertices": 10**6}})  # None stays accepted.
+    rows = glowkit.curate(few, out, QUICK, stages=stages, until="height").manifest
+    assert (rows["status"] == "pending").sum() == rows["height"].count() == 4
+    assert rows["albedo_by_height"].count() == 0
     dataset = glowkit.curate(few, out, QUICK, stages=stages)
     assert len(dataset) == 4
     for key, height in heights(dataset).items():
