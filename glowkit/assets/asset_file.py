@@ -150,13 +150,14 @@ def _ignoring_case(path: Path) -> Path | None:
     folder = _ignoring_case(path.parent)
     if folder is None or not folder.is_dir() or not os.access(folder, os.R_OK):
         return None
-    matches = sorted(entry for entry in folder.iterdir() if _fold(entry.name) == _fold(path.name))
+    matches = sorted(entry for entry in folder.iterdir() if folded(entry.name) == folded(path.name))
     if len(matches) > 1:
         names = " and ".join(match.name for match in matches)
         raise AssetError("unreadable", f"{path.name} could mean either of {names}")
     return matches[0] if matches else None
 
 
-def _fold(name: str) -> str:
+def folded(name: str) -> str:
+    """Equal for names that differ only in letter case, or in how their accents are coded."""
     # Blender's FBX reader replaces bytes that are not UTF-8.
     return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace")).casefold()

@@ -23,6 +23,10 @@ class SettingsError(GlowkitError, ValueError):
     """A setting has an unknown key or a bad value."""
 
 
+class NotStoredError(GlowkitError):
+    """An asset was stored without the image or the mesh that is asked for."""
+
+
 class AssetError(Exception):
     """One asset could not be judged. It gets a `failed` row, and the run goes on."""
 

@@ -19,6 +19,7 @@ from glowkit.rendering.jobs import RenderPlan
 Result = TypeVar("Result", bound=BaseModel)
 Origin = Literal["file", "url", "objaverse", "github", "smithsonian", "thingiverse"]
 Status = Literal["accepted", "rejected", "failed", "pending"]
+RenderKind = Literal["probe", "maps", "render"]
 # The columns that an index or a list may supply.
 METADATA = ("license", "author", "title", "url", "tags", "categories")
 
@@ -139,12 +140,11 @@ class AssetRow:
 class Candidate:
     """What the stages know of one asset so far. It lives on the driver, and holds no images."""
 
-    latest_plan: RenderPlan  # the probe's plan, and later the full render's
-
     def __init__(self, source: Source, renders: RenderStore) -> None:
         self.source, self.renders = source, renders
         self.row = AssetRow.of_source(source)
         self.summary: AssetSummary | None = None  # from a glTF's header, and later from Blender
+        self.plans: dict[RenderKind, RenderPlan] = {}  # of the renders made so far
         self.stage_seconds: dict[str, float] = {}
         self._results: dict[type, Any] = {}
 

@@ -1,6 +1,7 @@
 """Stage 4: find the strengths at which an asset's glow is visible but not overwhelming."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -8,7 +9,7 @@ from pydantic import BaseModel, Field, PositiveFloat, model_validator
 
 from glowkit.core.arrays import Floats
 from glowkit.core.settings import Settings
-from glowkit.curation_stages.candidate import Candidate
+from glowkit.curation_stages.candidate import Candidate, RenderKind
 from glowkit.curation_stages.stage import (
     Check,
     ClusterSize,
@@ -85,8 +86,8 @@ class LuminousStage(Stage):
 
     def tasks(self) -> list[Task]:
         return [
-            Task(Step.PROBE, self._area, self._record_area, self._judge_probe),
-            Task(Step.RENDER, self._area, self._record_area, self._judge_render),
+            Task(Step.PROBE, partial(self._area, "probe"), self._record_area, self._judge_probe),
+            Task(Step.RENDER, partial(self._area, "render"), self._record_area, self._judge_render),
         ]
 
     def resources(self, cluster: ClusterSize) -> Resources:
@@ -117,8 +118,8 @@ class LuminousStage(Stage):
     def shared_settings(self) -> dict[str, Any]:
         return dict(self.settings)
 
-    def _area(self, asset: Candidate) -> Measurement:
-        plan = asset.latest_plan
+    def _area(self, kind: RenderKind, asset: Candidate) -> Measurement:
+        plan = asset.plans[kind]
         key = ("luminous", asset.content, plan, self.settings.threshold)
         return Measurement(
             key, LuminousArea, LuminousStage._read_area, (asset.stored_render(plan),)

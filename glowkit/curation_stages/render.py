@@ -1,7 +1,7 @@
 """Stage 3: render a cheap probe for the later stages to judge, and then the ten views in full."""
 
 import socket
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, ValidationInfo, field_validator
 from glowkit.core import files
 from glowkit.core.errors import GlowkitError
 from glowkit.core.settings import Settings
-from glowkit.curation_stages.candidate import Candidate, Source
+from glowkit.curation_stages.candidate import Candidate, RenderKind, Source
 from glowkit.curation_stages.luminous import LuminousArea
 from glowkit.curation_stages.stage import (
     Check,
@@ -77,31 +77,32 @@ class RenderStage(Stage):
 
     settings: RenderSettings
     actors: int | None = None
+    renders_maps: bool = False  # for a user's stage that needs them
 
     @cached_property
-    def full_plan(self) -> RenderPlan:
-        settings = self.settings
-        return RenderPlan(
-            views=tuple(VIEWS),
+    def plans(self) -> dict[RenderKind, RenderPlan]:
+        settings, views = self.settings, tuple(VIEWS)
+        side = min(settings.resolution, PROBE_RESOLUTION)
+        # With no lights and no maps, only the glow layer is rendered.
+        probe = RenderPlan(
+            views=views, lights=(), maps=False, resolution=side, samples=PROBE_SAMPLES
+        )
+        full = RenderPlan(
+            views=views,
             lights=LIGHT_NAMES,
             maps=True,
             resolution=settings.resolution,
             samples=settings.samples,
             environments=_hdris(settings.environments) if settings.environments else (),
         )
-
-    @cached_property
-    def probe_plan(self) -> RenderPlan:
-        """With no lights and no maps, only the glow layer is rendered."""
-        side = min(self.settings.resolution, PROBE_RESOLUTION)
-        return RenderPlan(
-            views=tuple(VIEWS), lights=(), maps=False, resolution=side, samples=PROBE_SAMPLES
-        )
+        return {"probe": probe, "maps": probe.model_copy(update={"maps": True}), "render": full}
 
     def tasks(self) -> list[Task]:
+        maps = Task(Step.AFTER_PROBE, partial(self._planned, "maps"))
         return [
-            Task(Step.PROBE, self._probe, self._record_probe, self._judge_probe),
-            Task(Step.RENDER, self._full_render, self._record_full_render),
+            Task(Step.PROBE, partial(self._planned, "probe"), judge=self._judge_probe),
+            *([maps] if self.renders_maps else []),
+            Task(Step.RENDER, partial(self._planned, "render"), self._record_full_render),
         ]
 
     def resources(self, cluster: ClusterSize) -> Resources:
@@ -135,11 +136,9 @@ class RenderStage(Stage):
             caches_failures=False,  # The asset has loaded before, so it may again.
         )
 
-    def _probe(self, asset: Candidate) -> Measurement:
-        return self.rendering(asset, self.probe_plan)
-
-    def _full_render(self, asset: Candidate) -> Measurement:
-        return self.rendering(asset, self.full_plan)
+    def _planned(self, kind: RenderKind, asset: Candidate) -> Measurement:
+        asset.plans[kind] = self.plans[kind]
+        return self.rendering(asset, self.plans[kind])
 
     def _render(
         self, worker: Worker, source: Source, plan: RenderPlan, seed: int, target: StoredRender
@@ -160,12 +159,9 @@ class RenderStage(Stage):
             mesh_bytes=target.mesh_bytes(),
         )
 
-    def _record_probe(self, asset: Candidate) -> None:
-        asset.latest_plan = self.probe_plan
-
     def _record_full_render(self, asset: Candidate) -> None:
         row, rendered = asset.row, asset.result(Rendered)
-        asset.latest_plan, row.render_hash = self.full_plan, asset.render_hash(self.full_plan)
+        row.render_hash = asset.render_hash(self.plans["render"])
         row.stored_bytes, row.mesh_bytes = rendered.stored_bytes, rendered.mesh_bytes
         row.stage_columns |= rendered.model_dump(include=set(self.columns))
 

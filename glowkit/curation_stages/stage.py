@@ -21,9 +21,9 @@ from pydantic import BaseModel, ConfigDict, RootModel, TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from glowkit.assets.asset_file import AssetFile
-from glowkit.core.errors import AssetError, GlowkitError
+from glowkit.core.errors import AssetError, GlowkitError, NotStoredError
 from glowkit.core.settings import Settings
-from glowkit.curation_stages.candidate import Candidate, Source
+from glowkit.curation_stages.candidate import Candidate, RenderKind, Source
 from glowkit.curation_stages.user_code import Dependencies
 from glowkit.manifests.reader import Asset
 from glowkit.manifests.schemas import MANIFEST_SCHEMA
@@ -183,7 +183,7 @@ class Stage(Settings):
     name: ClassVar[str]  # by default the class's name, in snake case
     columns: ClassVar[Mapping[str, Any]] = {}  # float, int, bool, str, or lists of them
     reasons: ClassVar[Mapping[str, str]] = {}  # a sentence for each, for the report
-    needs: ClassVar[Literal["probe", "render"]] = "probe"
+    needs: ClassVar[RenderKind] = "probe"  # the render that `measure` is given
     version: ClassVar[int] = 1  # raise it to measure again after a change outside the code
 
     def measure(self, asset: Asset) -> Mapping[str, Any]:
@@ -212,7 +212,7 @@ class Stage(Settings):
         return {key: value for key, value in self if isinstance(value, int | float)}
 
     def tasks(self) -> list[Task]:
-        step = Step.AFTER_PROBE if self.needs == "probe" else Step.AFTER_RENDER
+        step = Step.AFTER_RENDER if self.needs == "render" else Step.AFTER_PROBE
         if type(self).measure is Stage.measure:
             return [Task(step, judge=self._judge_row)]
         measurement = partial(self._measurement, Dependencies(self, "measure"))
@@ -241,14 +241,14 @@ class Stage(Settings):
             raise GlowkitError(f"{cls.__name__}.{min(taken)} is no setting: remove its annotation")
         if not re.fullmatch(r"[a-z][a-z0-9_]*", cls.name):
             raise GlowkitError(f"a stage's name is a lower-case word, not {cls.name!r}")
-        if cls.needs not in ("probe", "render"):
-            raise GlowkitError(f"{cls.__name__}.needs must be probe or render, not {cls.needs!r}")
+        if cls.needs not in get_args(RenderKind):
+            raise GlowkitError(f"{cls.__name__}.needs must be probe, maps or render")
         if not isinstance(cls.columns, Mapping):
             raise GlowkitError(f"{cls.__name__}.columns must be a dict such as {{'height': float}}")
         cls.column_types()
 
     def _measurement(self, uses: Dependencies, asset: Candidate) -> Measurement:
-        record, plan = _whole_row(asset), asset.latest_plan
+        record, plan = _whole_row(asset), asset.plans[self.needs]
         key = [self.name, self.version, str(self.columns), uses.digest]
         if _ROW_MEMBERS & uses.attributes:
             key.append({name: record[name] for name in record if not name.endswith("_seconds")})
@@ -322,4 +322,6 @@ def _user_errors_fail_the_asset(*expected: type[Exception]) -> Iterator[None]:
         own = [frame for frame in frames if frame.filename == frames[0].filename]
         place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
         message = " ".join(str(error).split())[:500]
+        if isinstance(error, NotStoredError):
+            message += ': set `needs` to "maps" for maps and the mesh, or to "render" for lights'
         raise AssetError("stage_error", f"{type(error).__name__}: {message}{place}") from error

@@ -46,9 +46,9 @@ class StandardSettings(Settings):
         own = {name: settings[name] for name in cls.model_fields if name in settings}
         return cls.model_validate(own, context="stored")
 
-    def standard_stages(self) -> list[Stage]:
+    def standard_stages(self, renders_maps: bool = False) -> list[Stage]:
         needs_glow, workers = self.recipe == "emission", self.workers
-        render = RenderStage(settings=self.render, actors=workers.render)
+        render = RenderStage(settings=self.render, actors=workers.render, renders_maps=renders_maps)
         return [
             CoarseStage(
                 settings=self.coarse,

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from glowkit.core import files
 from glowkit.core.arrays import Floats
-from glowkit.core.errors import GlowkitError
+from glowkit.core.errors import GlowkitError, NotStoredError
 from glowkit.geometry.lights import Lights
 from glowkit.geometry.mesh import Mesh
 from glowkit.manifests.manifest import AcceptedRows, read_manifest
@@ -69,6 +69,8 @@ class Asset:
     def mesh(self) -> Mesh:
         """The normalised mesh, exactly as the cameras see it."""
         row = self._stored.read("assets", list(_MESH_SHAPES))
+        if row["vertices"].null_count:
+            raise NotStoredError(f"the asset {self.asset_id} has no stored mesh")
         return Mesh(**{name: _array(row[name][0], *each) for name, each in _MESH_SHAPES.items()})
 
     @cached_property

@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from glowkit.core.arrays import Floats, Integers
-from glowkit.core.errors import GlowkitError
+from glowkit.core.errors import NotStoredError
 from glowkit.geometry.cameras import Camera, Crop, decode_positions
 from glowkit.geometry.lights import LIGHT_NAMES, LightName
 from glowkit.imaging.colour import tone_map
@@ -119,7 +119,7 @@ class View:
 
     def _image(self, column: str) -> bytes:
         if (data := self._row.get(column)) is None:
-            raise GlowkitError(f"the view {self.name} has no stored {column} image")
+            raise NotStoredError(f"the view {self.name} has no stored {column} image")
         return data
 
     def _layer(self, name: str) -> Floats:

@@ -79,7 +79,8 @@ class CurationSettings(StandardSettings):
     """Stages of your own, as module:Class. Each one's settings go under its name."""
 
     def all_stages(self) -> list[Stage]:
-        return [*self.standard_stages(), *self.stages]
+        renders_maps = any(stage.needs == "maps" for stage in self.stages)
+        return [*self.standard_stages(renders_maps), *self.stages]
 
     @model_validator(mode="before")
     @classmethod

@@ -146,7 +146,7 @@ def test_a_badly_named_stage_gets_one_line(settings, message):
     [
         ({"columns": {"a": dict}}, "a column holds"),
         ({"columns": ["a"]}, "must be a dict"),
-        ({"needs": "mesh"}, "probe or render"),
+        ({"needs": "mesh"}, "probe, maps or render"),
         ({"name": "<b>"}, "lower-case word"),
     ],
 )

@@ -19,6 +19,7 @@ from glowkit.report.funnel import Funnel
 class Height(glowkit.Stage):
     """Keeps tall assets."""
 
+    needs = "maps"
     columns: ClassVar = {"height": float, "extent": list[float], "side": int}
     axis: int = 1
     least: float = 0.0
@@ -53,6 +54,8 @@ class Faulty(glowkit.Stage):
     def measure(self, asset):
         if self.fault in ("raises", asset.asset_id):
             return {"number": 1 // 0}
+        if self.fault == "mesh":
+            return {"number": len(asset.mesh.faces)}
         faults = {"undeclared": {"other": 1}, "wrong_type": {"number": 1.5}, "no_dict": 1}
         return faults.get(self.fault, {})
 
@@ -68,7 +71,7 @@ def test_a_stage_gets_columns_a_reason_a_cache_and_a_place(few, out, undisturbed
     true = heights(undisturbed)
     lowest, second = sorted(true.values())[:2]
     dataset = glowkit.curate(few, out, QUICK, stages=[Height(least=(lowest + second) / 2)])
-    assert calls == {"stage": 4}
+    assert calls == {"render": 4, "stage": 4}  # The renders are the small ones with maps.
     assert set(dataset) == {key for key in true if true[key] > lowest}
     for key, asset in dataset.items():
         assert asset.record["height"] == asset.record["extent"][1] == pytest.approx(true[key])
@@ -123,6 +126,7 @@ def test_an_error_on_one_asset_costs_only_that_asset(few, out, undisturbed):
         ("raises", r"ZeroDivisionError.*test_own_stages.py, line"),
         ("undeclared", "'other', which `columns` does not declare"),
         ("wrong_type", "number must be int, not 1.5"),
+        ("mesh", 'no stored mesh: set `needs` to "maps"'),
         ("no_dict", "must return a dict"),
         ("returns", "raise glowkit.Rejection"),
     ],
@@ -138,7 +142,7 @@ def test_workers_get_a_module_that_they_cannot_import(few, out, tmp_path, monkey
     (tmp_path / "face_stage.py").write_text(
         "import glowkit, face_limits\n"
         "class Faces(glowkit.Stage):\n"
-        "    columns = {'faces': int}\n"
+        "    needs, columns = 'render', {'faces': int}\n"
         "    def measure(self, asset): return {'faces': face_limits.count(asset.mesh)}\n"
     )
     monkeypatch.setattr(sys, "path", [*sys.path])

@@ -44,7 +44,7 @@ def test_a_new_stage_reads_its_stored_probes(format_1, few, calls):
 
     dataset = glowkit.curate(few, format_1, SETTINGS, stages=[Glow])
     assert calls["stage"] == 4 and not calls["render"]
-    rows = dataset.manifest.dropna(subset="front_coverage").to_dict("records")
+    rows = [asset.record for asset in dataset.values()]
     assert len(rows) == 4
     for row in rows:
         assert row["front_coverage"] == pytest.approx(row["coverage"][0], abs=0.02)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urljoin
 
-from glowkit.assets.asset_file import SUFFIXES, AssetFile
+from glowkit.assets.asset_file import SUFFIXES, AssetFile, folded
 from glowkit.core import files
 from glowkit.core.errors import AssetError, GlowkitError
 from glowkit.core.limits import Limits
@@ -153,10 +153,10 @@ def _single_file(path: Path, root: Path) -> Source:
     if root not in path.parents:
         root = path.parent
     if not path.exists():
-        # A list written on Windows or macOS need not match the files' letter case.
+        # A list written on Windows or macOS need not match the files' letter case or accents.
         relative = str(path.relative_to(root))
         found = AssetFile(root / path.name, root).find(relative)
-        path = found if found and str(found).casefold() == str(path).casefold() else path
+        path = found if found and folded(str(found)) == folded(str(path)) else path
     return _file_source(str(path), str(root))
 
 
