@@ -36,10 +36,14 @@ def import_by_name(name: str) -> Any:
 
 def local_modules(kind: type) -> list[ModuleType]:
     """The imported modules that lie beside a class's own and are not installed libraries."""
+    if kind.__module__.startswith("glowkit."):
+        return []
     package = sys.modules.get(kind.__module__.partition(".")[0])
     own_file = _local_file(package)
     home = own_file.parents[own_file.name == "__init__.py"] if own_file else Path.cwd()
-    found = ((module, _local_file(module)) for module in list(sys.modules.values()))
+    # A module may be listed under a second name, which Python cannot import it by.
+    named = (it for name, it in list(sys.modules.items()) if _attribute(it, "__name__") == name)
+    found = ((module, _local_file(module)) for module in named)
     return [module for module, file in found if file and file.is_relative_to(home)]
 
 
@@ -134,8 +138,13 @@ class Dependencies:
 
 def _local_file(module: object) -> Path | None:
     """The source file of a module, unless it is installed or part of Python or of glowkit."""
-    name, file = (getattr(module, "__dict__", {}).get(key) for key in ("__name__", "__file__"))
+    name, file = _attribute(module, "__name__"), _attribute(module, "__file__")
     if not (isinstance(name, str) and isinstance(file, str) and file.endswith(".py")):
         return None
     is_ours = name.partition(".")[0] in ("glowkit", *sys.stdlib_module_names)
     return None if is_ours or _LIBRARY_FOLDERS & set(Path(file).parts) else Path(file).absolute()
+
+
+def _attribute(module: object, name: str) -> object:
+    """Unlike `getattr`, this does not make a lazy module import anything."""
+    return getattr(module, "__dict__", {}).get(name)

@@ -39,6 +39,14 @@ def test_listed_paths_start_at_the_list_and_forgive_windows(tmp_path):
     }
 
 
+def test_a_listed_name_may_code_its_accents_as_macos_does(tmp_path):
+    (tmp_path / "caf\u00e9.glb").touch()
+    (tmp_path / "a.txt").write_text("cafe\u0301.glb\n", encoding="utf-8")
+    catalogue = Catalogue(Transfer(DownloadSettings(), Limits(), "http://127.0.0.1"))
+    [source] = catalogue.expand(tmp_path / "a.txt")
+    assert source.uri == str(tmp_path / "caf\u00e9.glb")
+
+
 def test_uids_are_told_from_file_names():
     assert uid_in(UID.upper()) == uid_in(f"https://sketchfab.com/3d-models/a-lamp-{UID}") == UID
     assert uid_in(f"{UID}.glb") is uid_in(f"glbs/000-000/{UID}.glb") is None

@@ -138,7 +138,12 @@ def test_a_broken_stage_stops_the_run_and_spoils_nothing(few, out, undisturbed, 
 
 
 def test_workers_get_a_module_that_they_cannot_import(few, out, tmp_path, monkeypatch):
-    (tmp_path / "face_limits.py").write_text("def count(mesh): return len(mesh.faces)")
+    (tmp_path / "face_limits.py").write_text(
+        "import functools\n"
+        "@functools.cache\n"
+        "def corners(): return 3\n"
+        "def count(mesh): return mesh.faces.size // corners()\n"
+    )
     (tmp_path / "face_stage.py").write_text(
         "import glowkit, face_limits\n"
         "class Faces(glowkit.Stage):\n"

@@ -1,18 +1,21 @@
 """The Ray actor that takes a stage's measurements, and the outcomes that it sends back."""
 
+import io
 import pickle
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, cast
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from pydantic import BaseModel
+from ray import cloudpickle
 
-from glowkit.core.errors import AssetError, FailureReason
+from glowkit.core.errors import AssetError, FailureReason, GlowkitError
 from glowkit.core.files import valid_utf8
 from glowkit.curation_stages.candidate import Result
-from glowkit.curation_stages.stage import Resources
+from glowkit.curation_stages.stage import Resources, Stage
+from glowkit.curation_stages.user_code import local_modules
 from glowkit.pipeline.sources.fetcher import Fetcher
 
 if TYPE_CHECKING:
@@ -70,3 +73,33 @@ class StageActor:
         except MemoryError:
             text, failure = "the worker ran out of memory", "out_of_memory"
         return Outcome(text, failure, time.perf_counter() - started, is_cacheable)
+
+
+def pickle_stage(stage: Stage) -> bytes:
+    """Includes the code of the user's own modules, which other machines do not have."""
+    modules, file = local_modules(type(stage)), io.BytesIO()
+    for module in modules:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        _StagePickler(file).dump(stage)
+    except Exception as error:  # Any object may refuse to be pickled, in its own way.
+        raise GlowkitError(f"cannot send the stage {stage.name} to Ray: {error}") from error
+    finally:
+        for module in modules:
+            cloudpickle.unregister_pickle_by_value(module)
+    return file.getvalue()
+
+
+class _StagePickler(cloudpickle.CloudPickler):
+    """cloudpickle cannot copy functools' caches, which is where a stage keeps its network."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, cached_property):
+            return cached_property, (value.func,), {"attrname": value.attrname}
+        if isinstance(value, type(lru_cache(len))):
+            return _lru_cached, (value.__wrapped__, value.cache_parameters())
+        return super().reducer_override(value)
+
+
+def _lru_cached(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    return lru_cache(**options)(function)

@@ -6,13 +6,11 @@ from functools import cached_property
 from typing import Any
 
 import ray
-from ray import cloudpickle
 from ray.exceptions import OutOfMemoryError, RayActorError, RayTaskError
 
 from glowkit.core.errors import AssetError, GlowkitError
 from glowkit.curation_stages.stage import ClusterSize, Measurement, Resources, Stage
-from glowkit.curation_stages.user_code import local_modules
-from glowkit.pipeline.executor.actor import Call, Outcome, StageActor
+from glowkit.pipeline.executor.actor import Call, Outcome, StageActor, pickle_stage
 from glowkit.pipeline.executor.cluster import Cluster
 from glowkit.pipeline.sources.fetcher import Fetcher
 
@@ -56,7 +54,7 @@ class Executor:
     async def measure(self, stage: str, measurements: Sequence[Measurement]) -> list[Outcome]:
         if stage not in self._pools:
             resources = self.resources[stage]
-            arguments = (_pickled(self._stages[stage]), resources, self._fetcher, self._folder)
+            arguments = (pickle_stage(self._stages[stage]), resources, self._fetcher, self._folder)
             self._pools[stage] = ActorPool(resources, arguments)
         calls = [(each.run, each.arguments, each.caches_failures) for each in measurements]
         on_threads = any(each.waits_on_network for each in measurements)
@@ -98,21 +96,6 @@ def share_out(stages: Sequence[Stage], size: ClusterSize, may_grow: bool) -> dic
                 )
         cores, gpus = cores - share.actors * share.cpus, gpus - share.actors * share.gpus
     return dict(reversed(shares.items()))
-
-
-def _pickled(stage: Stage) -> bytes:
-    """Includes the user's own modules, which other machines do not have."""
-    is_standard = type(stage).__module__.startswith("glowkit.")
-    modules = [] if is_standard else {it.__name__: it for it in local_modules(type(stage))}.values()
-    for module in modules:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        return cloudpickle.dumps(stage)
-    except Exception as error:  # Any object may refuse to be pickled, in its own way.
-        raise GlowkitError(f"cannot send the stage {stage.name} to Ray: {error}") from error
-    finally:
-        for module in modules:
-            cloudpickle.unregister_pickle_by_value(module)
 
 
 class ActorPool:
