@@ -17,12 +17,11 @@ import torch
 import typer
 
 from glowkit import TorchDataset, open_dataset
-from glowkit.curation_stages.luminous import STRENGTHS
 from glowkit.geometry.cameras import VIEWS
 from glowkit.geometry.lights import LIGHT_NAMES
 from glowkit.manifests.manifest import read_shard_index
 from glowkit.manifests.reader import Dataset
-from glowkit.manifests.schemas import DESCRIPTION_FILE, MAP_NAMES, Row
+from glowkit.manifests.schemas import DESCRIPTION_FILE, MAP_NAMES, STRENGTHS, Row
 from glowkit.manifests.stored_render import StoredRender, locate_renders
 from glowkit.manifests.writer import Member, RenderStore
 

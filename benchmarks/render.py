@@ -22,12 +22,12 @@ from glowkit import open_dataset
 from glowkit.assets.asset_file import AssetFile
 from glowkit.core.arrays import Floats
 from glowkit.core.limits import Limits
-from glowkit.curation_stages.luminous import STRENGTHS
 from glowkit.geometry.cameras import VIEWS, Crop
 from glowkit.geometry.lights import LIGHT_NAMES, LightName, Lights
 from glowkit.imaging.colour import tone_map
 from glowkit.imaging.scores import psnr
 from glowkit.manifests.reader import Asset
+from glowkit.manifests.schemas import STRENGTHS
 from glowkit.rendering.blender.load.loading import load_asset
 from glowkit.rendering.blender.render.cycles import Cycles
 from glowkit.rendering.blender.render.renderer import build_scene

@@ -9,9 +9,12 @@ from glowkit.core.settings import Settings
 class MeshLimits(Settings):
     """The largest mesh that the model commands read."""
 
-    file_bytes: PositiveInt = 2**30  # on disk, and again once decompressed
-    triangles: PositiveInt = 2_000_000  # with every instance counted
-    texture_pixels: PositiveInt = 16_384  # along the longer side
+    file_bytes: PositiveInt = 2**30
+    """The largest file, on disk and again once decompressed."""
+    triangles: PositiveInt = 2_000_000
+    """The most triangles, with every instance counted."""
+    texture_pixels: PositiveInt = 16_384
+    """The longest side of a texture."""
 
     def enforce(self, limit: str, amount: int) -> None:
         if amount > (most := getattr(self, limit)):
@@ -22,6 +25,10 @@ class Limits(MeshLimits):
     """Curation takes larger assets, and also limits Blender's time and memory."""
 
     file_bytes: PositiveInt = 2 * 2**30
+    """The largest file or side file."""
     triangles: PositiveInt = 20_000_000
-    timeout_s: PositiveFloat = 3600  # for each Blender job: inspection, probe or render
-    memory_gb: PositiveFloat = 12  # resident in the Blender process
+    """The most triangles, with every instance counted."""
+    timeout_s: PositiveFloat = 3600
+    """The longest time for one import, render or download."""
+    memory_gb: PositiveFloat = 12
+    """The most memory for one Blender process."""

@@ -24,10 +24,10 @@ from glowkit.curation_stages.stage import (
 )
 from glowkit.geometry.cameras import VIEWS
 from glowkit.imaging.colour import brightest_channel
+from glowkit.manifests.schemas import STRENGTHS
 from glowkit.manifests.stored_render import StoredRender
 from glowkit.manifests.view import View, views_by_name
 
-STRENGTHS = (1.0, 1.25, 1.5, 1.75, 2.0, 2.5, 3.0)
 # A probe's ratios only approximate the full render's, so it rejects with these margins.
 PROBE_LOW_MARGIN = 0.5
 PROBE_HIGH_MARGIN = 1.125

@@ -20,6 +20,8 @@ Row = dict[str, Any]
 SPLITS = ("train", "validation", "test")
 CREDIT_COLUMNS = ("asset_id", "split", "title", "author", "license", "url")
 MAP_NAMES = ("albedo", "emission", "metallic_roughness", "normal", "position")
+# The paper's emission strengths. `luminous_ratios` has a row for each.
+STRENGTHS = (1.0, 1.25, 1.5, 1.75, 2.0, 2.5, 3.0)
 LAYER_NAMES = (*LIGHT_NAMES, "glow")
 IMAGE_COLUMNS = (*MAP_NAMES, "mask", "material_id", "alpha", *LAYER_NAMES)
 

@@ -10,12 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from glowkit.core.files import valid_utf8
-from glowkit.curation_stages.luminous import STRENGTHS
 from glowkit.curation_stages.stage import Histogram
 from glowkit.geometry.cameras import VIEWS
 from glowkit.geometry.lights import LIGHT_NAMES
 from glowkit.manifests.manifest import manifest_batches
-from glowkit.manifests.schemas import MAP_NAMES
+from glowkit.manifests.schemas import MAP_NAMES, STRENGTHS
 from glowkit.report import templating
 from glowkit.report.attachments import REPORT_FOLDER
 from glowkit.report.card import shared_settings
