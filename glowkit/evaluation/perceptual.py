@@ -33,6 +33,9 @@ _METRICS_OF = {
 }
 # The file is a pickle, so the download must be exactly this one.
 _INCEPTION_SHA256 = "6726825d0af5f729cebd5821db510b11b1cfad8faad88a03f1befd49fb9129b2"
+# torchmetrics installs LPIPS's five linear heads as a pickle that is too old for torch's safe
+# loader. Their floats are read from these byte offsets instead, so that no pickled code runs.
+_LPIPS_OFFSETS = (6001, 5481, 6265, 3425, 1369)
 _TITLES = {"lpips": "LPIPS is", "clip": "CLIP-FID and CLIP-I are", "inception": "FID is"}
 
 
@@ -110,9 +113,10 @@ def _lpips(name_or_folder: str, device: torch.device) -> Callable[..., Tensor]:
         # torchmetrics' public LPIPS downloads VGG as a pickle, and gives no per-pixel map.
         # pyproject.toml bounds its version, because this class and the file below are private.
         network = lpips_module._LPIPS(pretrained=False, net="vgg", spatial=True, pnet_rand=True)
-        # This file is installed with torchmetrics. Its format is too old for torch's safe loader.
         heads = Path(lpips_module.__file__).with_name("lpips_models") / "vgg.pth"
-        network.load_state_dict(torch.load(heads, "cpu", weights_only=False), strict=False)
+        for head, offset in zip(network.lins.parameters(), _LPIPS_OFFSETS, strict=True):
+            values = np.fromfile(heads, "<f4", head.numel(), offset=offset)
+            head.data = torch.from_numpy(values).view_as(head)
         with safe_open(path, "pt") as stored:
             # The layers keep torchvision's numbers, as in "slice2.5.weight".
             for key, weight in network.net.state_dict().items():
