@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from glowkit.core.errors import GlowkitError
-from glowkit.manifests.schemas import FORMAT_VERSION, TABLE_SCHEMAS, VERSION_KEY
+from glowkit.manifests.schemas import FORMAT_VERSION, REQUIRED_COLUMNS, TABLE_SCHEMAS, VERSION_KEY
 
 Description = dict[str, Any]
 
@@ -53,7 +53,9 @@ def read_rows(
 
     schema, present = TABLE_SCHEMAS[table], rows.column_names
     names = list(dict.fromkeys([*schema.names, *present] if columns is None else columns))
-    for name in set(names).difference(present):
+    for name in sorted(set(names).difference(present)):
+        if name in REQUIRED_COLUMNS.get(table, ()):
+            raise GlowkitError(f"a file in {table}/ lacks the required column {name}")
         kind = schema.field(name).type if name in schema.names else pa.null()
         rows = rows.append_column(name, pa.nulls(len(rows), kind))
     return rows.select(names).replace_schema_metadata(schema.metadata)

@@ -121,7 +121,8 @@ class Dataset(Mapping[str, Asset]):
 
     def usable_records(self, must_glow: bool) -> pa.Table:
         """The accepted rows, or only the glowing ones. Raises if there are none."""
-        has_references = pc.list_value_length(pc.field("valid_strengths")) > 0
+        has_strengths = pc.list_value_length(pc.field("valid_strengths")) > 0
+        has_references = has_strengths & pc.field("reference_views").is_valid()
         records = self.records.filter(has_references) if must_glow else self.records
         if not len(records):
             wanted = "asset that glows" if must_glow else "asset"
@@ -154,7 +155,7 @@ def open_dataset(folder: Dataset | str | Path, split: str | None = None) -> Data
     `split` is given.
     """
     if isinstance(folder, Dataset):
-        return folder if split in (None, folder.split) else Dataset(folder.folder, split)
+        return folder if split in (None, folder.split or "all") else Dataset(folder.folder, split)
     return Dataset(folder, split)
 
 

@@ -116,6 +116,11 @@ ASSETS_SCHEMA = _schema(
 # A shard is a pair of files with the same name in these folders. Each asset is one row group.
 SHARD_TABLES = {"views": VIEWS_SCHEMA, "assets": ASSETS_SCHEMA}
 TABLE_SCHEMAS = {"manifest": MANIFEST_SCHEMA, **SHARD_TABLES}
+# A row cannot be found or decoded without these. Any other column may be absent.
+REQUIRED_COLUMNS = {
+    "manifest": {"asset_id", "status", "render_hash"},
+    "views": {"view", "azimuth", "elevation", "resolution", "crop"},
+}
 
 # Hugging Face's `datasets` shows `image` as a picture, because the file's metadata marks it.
 PREVIEWS_SCHEMA = _schema(

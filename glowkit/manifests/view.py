@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from glowkit.core.arrays import Floats, Integers
-from glowkit.core.errors import NotStoredError
+from glowkit.core.errors import GlowkitError, NotStoredError
 from glowkit.geometry.cameras import Camera, Crop, decode_positions
 from glowkit.geometry.lights import LIGHT_NAMES, LightName
 from glowkit.imaging.colour import tone_map
@@ -118,7 +118,9 @@ class View:
         return np.flatnonzero(self._uncropped(self._alpha > 0))
 
     def _image(self, column: str) -> bytes:
-        if (data := self._row.get(column)) is None:
+        if column not in self._row:
+            raise GlowkitError(f"the view {self.name} was read without its {column} column")
+        if (data := self._row[column]) is None:
             raise NotStoredError(f"the view {self.name} has no stored {column} image")
         return data
 

@@ -130,3 +130,29 @@ def test_absent_columns_read_as_null(format_1, is_copied):
         view.normal.any()
     with pytest.raises(glowkit.GlowkitError, match="no stored area image"):
         view.reference("area")
+
+
+def test_commands_cope_with_absent_columns(format_1, tmp_path):
+    rewrite(format_1, "manifest", lambda rows: rows.drop_columns("reference_views"))
+    rewrite(format_1, "assets", lambda rows: rows.drop_columns(["lights", "transform"]))
+    with pytest.raises(glowkit.GlowkitError, match="no accepted asset that glows"):
+        glowkit.write_test_set(format_1, tmp_path / "test-set")
+    glowkit.export(format_1, tmp_path / "images", "images")
+    path = min(tmp_path.glob("images/*/*/asset.json"))
+    described = json.loads(path.read_text())
+    assert described["lights"] is described["transform"] is None and described["material_names"]
+
+
+@pytest.mark.parametrize(
+    ("table", "name"), [("manifest", "status"), ("manifest", "render_hash"), ("views", "crop")]
+)
+def test_an_absent_required_column_is_named(format_1, table, name):
+    rewrite(format_1, table, lambda rows: rows.drop_columns(name))
+    with pytest.raises(glowkit.GlowkitError, match=f"{table}/ lacks the required column {name}"):
+        [asset.views for asset in glowkit.open_dataset(format_1).values()]
+
+
+def test_a_column_that_was_not_read_is_not_called_absent(format_1):
+    view = next(iter(glowkit.open_dataset(format_1).values())).read_views(["mask"])["front"]
+    with pytest.raises(glowkit.GlowkitError, match="was read without its position column"):
+        view.depth.any()

@@ -116,7 +116,7 @@ def _description(asset: Asset) -> Row:
     return {name: asset.record[name] for name in (*CREDIT_COLUMNS, "tags", "categories")} | {
         "valid_strengths": asset.valid_strengths,
         "reference_views": {f"{key:.2f}": views for key, views in asset.reference_views.items()},
-        "lights": asset.lights.model_dump(mode="json"),
+        "lights": asset.lights and asset.lights.model_dump(mode="json"),
         "material_names": asset.material_names,
-        "transform": asset.transform.tolist(),
+        "transform": None if asset.transform is None else asset.transform.tolist(),
     }
