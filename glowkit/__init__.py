@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from glowkit.curation_stages.stage import Resources as Resources
     from glowkit.curation_stages.stage import Stage as Stage
     from glowkit.curation_stages.standard import WorkerSettings as WorkerSettings
-    from glowkit.evaluation.cases import test_set as test_set
     from glowkit.evaluation.cases import write_test_set as write_test_set
     from glowkit.evaluation.results import Evaluation as Evaluation
     from glowkit.evaluation.run import evaluate as evaluate

@@ -1,4 +1,4 @@
-"""The `glowkit` command. Each subcommand calls the public function of its name."""
+"""The `glowkit` command. Each subcommand is a thin call of one public function."""
 
 from collections.abc import Callable
 from typing import Annotated, Any

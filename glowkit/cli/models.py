@@ -77,15 +77,14 @@ def texture(
 ) -> None:
     """Texture a mesh from one picture, as a GLB that glows."""
     settings = glowkit.TextureSettings.load(config, overrides or ())
-    options: dict[str, Any] = {"paint": paint, "materials": materials, "device": device}
-    result = glowkit.texture(
-        mesh, image, checkpoint, out, settings, seed=seed, on_job=_print_job, **options
-    )
-    if not isinstance(result, list):
-        typer.echo(f"Wrote {out}: {result.summary}")
+    options: Any = {"paint": paint, "materials": materials, "seed": seed, "device": device}
+    if image:
+        textured = glowkit.texture(mesh, image, checkpoint, out, settings, **options)
+        typer.echo(f"Wrote {out}: {textured.summary}")
         return
-    done = sum(job.error is None for job in result)
-    typer.echo(f"{done} textured, {len(result) - done} failed")
+    jobs = glowkit.texture(mesh, None, checkpoint, out, settings, on_job=_print_job, **options)
+    done = sum(job.error is None for job in jobs)
+    typer.echo(f"{done} textured, {len(jobs) - done} failed")
     raise typer.Exit(0 if done else 1)
 
 
@@ -155,7 +154,7 @@ def test_set(
 ) -> None:
     """Write the benchmark's inputs, for any method to run on."""
     settings = glowkit.CaseSettings.load(config, overrides or ())
-    count = glowkit.test_set(data, out, split, settings)
+    count = glowkit.write_test_set(data, out, split, settings)
     typer.echo(f"Wrote {count:,} assets to {out}")
 
 

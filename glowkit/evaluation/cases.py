@@ -48,12 +48,15 @@ class Case:
         return asset.views[self.view].reference(self.light, self.strengths[subfolder])
 
 
+def check_split(split: Split) -> None:
+    if split not in get_args(Split):
+        raise GlowkitError(f"split must be one of {', '.join(get_args(Split))}, not {split!r}")
+
+
 def listed_ids(
     dataset: Dataset, split: Split, settings: CaseSettings, must_glow: bool = True
 ) -> list[str]:
     """Assets are drawn by their content, so the list does not depend on where the files were."""
-    if split not in get_args(Split):
-        raise GlowkitError(f"split must be one of {', '.join(get_args(Split))}, not {split!r}")
     records = dataset.usable_records(must_glow)
     if split != "all" and not len(records := records.filter(pc.field("split") == split)):
         raise GlowkitError(
@@ -104,7 +107,8 @@ def write_test_set(
 
     Returns the number of assets.
     """
-    settings, dataset = CaseSettings.check(settings), open_dataset(data)
+    check_split(split)
+    settings, dataset = CaseSettings.check(settings), open_dataset(data, "all")
     cases = listed_cases(dataset, split, settings)
     with new_folder(out) as partial:
         for case in cases:
@@ -128,6 +132,3 @@ def _case(asset: Asset, settings: CaseSettings) -> Case:
     if settings.glare and len(valid) > 1:
         strengths |= {DIM: min(valid), BRIGHT: max(valid)}
     return Case(asset.asset_id, view, LIGHT_NAMES[random.integers(len(LIGHT_NAMES))], strengths)
-
-
-test_set = write_test_set  # under the name of its command

@@ -17,7 +17,7 @@ from glowkit.assets.gltf.document import GltfDocument, malformed_is_unreadable
 from glowkit.assets.load import load_scene
 from glowkit.core import files
 from glowkit.core.errors import AssetError, GlowkitError
-from glowkit.evaluation.cases import CURATED_LIMITS, Case, listed_cases, write_inputs
+from glowkit.evaluation.cases import CURATED_LIMITS, Case, check_split, listed_cases, write_inputs
 from glowkit.evaluation.emission_benchmark import predictions_in, score_predictions
 from glowkit.evaluation.results import Evaluation
 from glowkit.evaluation.settings import EvaluationSettings, Split
@@ -44,6 +44,7 @@ def evaluate(
     progress: bool = True,
 ) -> Evaluation:
     """Scores a folder of `<asset_id>.glb`, or a checkpoint, and writes the results into `out`."""
+    check_split(split)
     settings = EvaluationSettings.check(settings)
     source, folder = Path(files.absolute(predictions)), files.local_output(out, "an evaluation")
     if not source.is_dir():
@@ -63,10 +64,10 @@ def evaluate(
             )
         else:
             result = score_on_assets(
-                pipeline, open_dataset(data), split, settings, device, progress
+                pipeline, open_dataset(data, "all"), split, settings, device, progress
             )
     else:
-        dataset, predicted = open_dataset(data), source
+        dataset, predicted = open_dataset(data, "all"), source
         cases = listed_cases(dataset, split, settings)
         if is_emissiongen:
             predicted = folder / "predictions"

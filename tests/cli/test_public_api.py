@@ -38,7 +38,9 @@ def test_every_group_of_every_commands_settings_is_exported():
 
 
 def test_every_command_has_a_function_of_its_name():
-    assert {command.__name__ for command in COMMANDS} - {*glowkit.__all__} == {"samples"}
+    others = {command.__name__ for command in COMMANDS} - {*glowkit.__all__}
+    assert others == {"samples", "test_set"}
+    assert all(f"write_{name}" in glowkit.__all__ for name in others)
 
 
 @pytest.mark.parametrize(

@@ -223,3 +223,11 @@ def test_artists_files_look_as_curation_drew_them(shared, tmp_path, name):
         asset = SimpleNamespace(views=Bench(blender, tmp_path).render(path, resolution=48).views)
     shown, true = Appearance.of_file(path, asset), Appearance.true(asset, 1)
     assert psnr(shown.albedo[true.mask > 0], true.albedo[true.mask > 0]) > 35
+
+
+def test_the_split_argument_alone_chooses_the_assets(format_1, tmp_path):
+    empty = glowkit.open_dataset(format_1, "validation")
+    assert not empty and glowkit.write_test_set(empty, tmp_path / "set", "all") == 4
+    with pytest.raises(glowkit.GlowkitError, match="split must be one of"):
+        glowkit.evaluate(tmp_path / "set", empty, tmp_path / "scores", "val")
+    assert not (tmp_path / "scores").exists()

@@ -158,22 +158,9 @@ def texture(
     materials: str | Path | None = None,
     seed: int = 0,
     device: str | None = None,
-    on_job: Callable[[TextureJob], None] | None = None,
 ) -> Textured: ...
 @overload
-def texture(
-    mesh: str | Path,
-    image: None,
-    checkpoint: str | Path,
-    out: str | Path,
-    settings: TextureSettings | Mapping[str, Any] | None = None,
-    *,
-    paint: str | Path | None = None,
-    materials: str | Path | None = None,
-    seed: int = 0,
-    device: str | None = None,
-    on_job: Callable[[TextureJob], None] | None = None,
-) -> list[TextureJob]: ...
+def texture(mesh: str | Path, image: None, *args: Any, **options: Any) -> list[TextureJob]: ...
 def texture(
     mesh: str | Path,
     image: str | Path | None,
