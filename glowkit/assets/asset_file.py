@@ -10,27 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from glowkit.core.errors import AssetError
+from glowkit.imaging.pictures import TEXTURE_SUFFIXES
 
 GLTF_SUFFIXES = frozenset({".glb", ".gltf"})
 USD_SUFFIXES = frozenset({".usd", ".usda", ".usdc", ".usdz"})
 PLAIN_MESH_SUFFIXES = frozenset({".obj", ".ply", ".stl"})
 SUFFIXES = GLTF_SUFFIXES | USD_SUFFIXES | PLAIN_MESH_SUFFIXES | {".fbx", ".dae", ".blend"}
-IMAGE_SUFFIXES = frozenset(
-    {
-        ".png",
-        ".jpg",
-        ".jpeg",
-        ".webp",
-        ".bmp",
-        ".tga",
-        ".tif",
-        ".tiff",
-        ".dds",
-        ".exr",
-        ".hdr",
-        ".psd",
-    }
-)
 # Where artists keep textures when the stored path is one from their own machine.
 TEXTURE_FOLDERS = (".", "textures", "../textures")
 LONGEST_ENDING = 4
@@ -58,7 +43,7 @@ class AssetFile:
         real, home = Path(os.path.realpath(path)), self.path.resolve().parent
         if real.is_relative_to(self.root.resolve()) or real.is_relative_to(home):
             return True
-        return real.suffix.lower() in IMAGE_SUFFIXES and any(
+        return real.suffix.lower() in TEXTURE_SUFFIXES and any(
             folder.parent == home.parent and folder.name.lower() == "textures"
             for folder in real.parents
         )

@@ -1,8 +1,9 @@
-"""Find the faces that lie wholly in the transparent parts of a texture.
+"""Find the faces that their material, or the transparent parts of its texture, hide wholly.
 
 Curation and the model commands both leave those faces out, so that they frame an asset alike.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Self
 
@@ -13,7 +14,7 @@ from glowkit.core.arrays import Flags, Floats
 
 # A surface at least this opaque is in the maps. One that is never so opaque is invisible.
 LEAST_VISIBLE_ALPHA = 0.05
-CLEAR_ALPHA = 0.01
+_CLEAR_ALPHA = 0.01
 _MOST_CELLS = 256
 
 
@@ -42,7 +43,22 @@ class AlphaGrid:
         left, top = (first % counts).astype(int).T
         right, bottom = (first % counts + span).astype(int).T
         # The grid is doubled both ways, for rectangles that wrap around.
-        opaque = np.tile(self.cells > CLEAR_ALPHA, (2, 2))
+        opaque = np.tile(self.cells > _CLEAR_ALPHA, (2, 2))
         table = np.pad(opaque.cumsum(axis=0).cumsum(axis=1), (1, 0))
         seen = table[bottom, right] - table[top, right] - table[bottom, left] + table[top, left]
         return (seen == 0) & (repeats | ((uv >= 0) & (uv <= 1)).all(axis=(1, 2)))
+
+
+def hidden_faces(
+    corner_uv: Annotated[Floats, "faces 3 2"],
+    shows: Callable[[float], bool],
+    grid: AlphaGrid | None,
+    repeats: bool,
+) -> Flags:
+    """`shows` tells whether the material can be seen where no texel's alpha is over a given value.
+
+    `grid` is None unless alpha comes from one texture that is read plainly at `corner_uv`.
+    """
+    if grid and shows(1) and not shows(_CLEAR_ALPHA):
+        return grid.clear_faces(corner_uv, repeats)
+    return np.full(len(corner_uv), not shows(1))

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from glowkit.assets.asset_file import GLTF_SUFFIXES, PLAIN_MESH_SUFFIXES, AssetFile
-from glowkit.assets.clear_faces import CLEAR_ALPHA, AlphaGrid
+from glowkit.assets.clear_faces import AlphaGrid, hidden_faces
 from glowkit.assets.gltf.document import (
     PLAIN_SURFACE,
     REPEAT,
@@ -168,16 +168,18 @@ def frame_scene(scene: Scene, whole_scene: bool = False, up: str = "y") -> Surfa
             return False
         surface = metallic_surface(material)
         factor, use = surface.get("baseColorFactor", [1] * 4)[3], surface.get("baseColorTexture")
-        if factor * (alpha_grid(use["index"]).cells.max() if use else 1) < least:
-            return True
-        # Curation looks face by face only at a texture that is read plainly from the first UV set.
-        if not use or uv_set(use) or extension(use, "KHR_texture_transform"):
-            return False
-        if factor * CLEAR_ALPHA >= least or "TEXCOORD_0" not in primitive["attributes"]:
-            return False
-        corner_uv = primitive["attributes"]["TEXCOORD_0"][primitive["indices"].reshape(-1, 3)]
-        repeats = texture(use["index"]).wraps == (REPEAT, REPEAT)
-        return alpha_grid(use["index"]).clear_faces(corner_uv, repeats)
+        if not use:
+            return factor < least
+        grid, repeats = alpha_grid(use["index"]), texture(use["index"]).wraps == (REPEAT, REPEAT)
+        is_plain = not uv_set(use) and not extension(use, "KHR_texture_transform")
+        attributes = primitive["attributes"]
+        uv = attributes.get("TEXCOORD_0", np.zeros((len(attributes["POSITION"]), 2)))
+        return hidden_faces(
+            uv[primitive["indices"].reshape(-1, 3)],
+            lambda alpha: factor * min(alpha, grid.cells.max()) >= least,
+            grid if is_plain else None,
+            repeats,
+        )
 
     def glows(material: Json) -> bool:
         emitted = emission_factor(material)

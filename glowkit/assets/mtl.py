@@ -15,12 +15,12 @@ from PIL import Image
 
 from glowkit.assets.asset_file import AssetFile
 from glowkit.assets.gltf.document import CLAMP_TO_EDGE, Json, append, primitives_of
-from glowkit.assets.obj import NO_BREAK_SPACE, material_name, read_text
+from glowkit.assets.obj import NO_BREAK_SPACE, NUMBER, material_name, read_text
 from glowkit.core.arrays import Floats, Integers
 from glowkit.core.errors import AssetError, GlowkitError
 from glowkit.core.limits import MeshLimits
 from glowkit.imaging.colour import srgb_to_linear
-from glowkit.imaging.pictures import decode_texture, encode_png_levels, resized
+from glowkit.imaging.pictures import at_one_size, decode_texture, encode_png_levels
 
 # What the materials are read for. Each purpose reads more than the one before it.
 #   framing: colour, alpha and emission, which decide the faces that show.
@@ -31,16 +31,18 @@ Purpose = Literal["framing", "editing", "rendering"]
 _LIBRARY = re.compile(rb"\n[ \t]*mtllib[ \t]+(.*?)[ \t]*$", re.MULTILINE)
 _NEW_MATERIAL = re.compile(rb"^[ \t]*newmtl\b(.*)$", re.MULTILINE | re.IGNORECASE)
 _ODD_SPACE_AFTER_KEYWORD = re.compile(rb"^([ \t]*\w+)" + NO_BREAK_SPACE, re.MULTILINE)
-_NUMBER = re.compile(rb"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 _TEXTURE_STATEMENT = re.compile(
     rb"^[ \t]*(?P<slot>map_\w+|bump|norm|disp|refl)"
     # Options such as "-bm 0.5", "-s 1 1 1" and "-clamp on" come before the path.
-    rb"(?P<options>(?:[ \t]+-\w+(?:[ \t]+(?:[-+.\d][-+.\de]*|on|off|sphere|[rgbmlz])(?=[ \t]))+)*)"
+    rb"(?P<options>(?:[ \t]+-\w+"
+    rb"(?:[ \t]+(?:[-+.\d][-+.\de]*|on|off|sphere|cube_\w+|[rgbmlz])(?=[ \t]))+)*)"
     rb"[ \t]+(?P<path>.*?)[ \t]*$",
     re.MULTILINE | re.IGNORECASE,
 )
 # What exporters write for faces that have no material.
 _NO_MATERIAL = {"", "none", "(null)", "default"}
+# Editing keeps these values, so it refuses a file in which one of them is damaged.
+_KEPT_STATEMENTS = (b"Kd", b"Ke", b"d", b"Tr")
 # Artists overdrive a colour a little. Beyond this, it was written from 0 to 255.
 _BRIGHTEST_KD = 10
 # The `illum` models that reflect their surroundings, and those that refract.
@@ -68,7 +70,7 @@ class TextureFile(NamedTuple):
     def numbers(self, flag: bytes, default: float) -> list[float]:
         """The first two numbers of an option such as `-s`."""
         found = re.search(flag + rb"((?:[ \t]+[-+]?[.\d]\S*)+)", self.options)
-        return [*map(float, _NUMBER.findall(found[1]) if found else []), default, default][:2]
+        return [*map(float, NUMBER.findall(found[1]) if found else []), default, default][:2]
 
     @property
     def placement(self) -> tuple[float, float, float, float, bool]:
@@ -100,13 +102,14 @@ class Libraries:
                 yield TextureFile.named(self.asset, each["path"], path, each["options"])
 
     @cached_property
-    def definitions(self) -> dict[str, "_Definition"]:
+    def definitions(self) -> dict[str, tuple[Path, bytes]]:
+        """The library and the text of each material."""
         defined = {}
         for path in self.paths:
             content = _ODD_SPACE_AFTER_KEYWORD.sub(rb"\1 ", read_text(path))
             _, *pieces = _NEW_MATERIAL.split(content)
             for name, text in zip(pieces[::2], pieces[1::2], strict=True):
-                defined[material_name(name)] = _Definition(path, text)
+                defined[material_name(name)] = path, text
         return defined
 
     def match(self, name: str, used: list[str]) -> str | None:
@@ -145,30 +148,27 @@ def _loosely(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip('"').casefold().replace(" ", "_")
 
 
-class _Definition(NamedTuple):
-    library: Path
-    text: bytes
-
-
 @dataclass
 class _Statements:
     """The statements of one material."""
 
     asset: AssetFile
-    definition: _Definition
+    library: Path
+    text: bytes
     is_strict: bool
 
     def numbers(self, keyword: bytes, default: float) -> Floats:
         """The three numbers of a statement such as `Kd`, where one may stand for all."""
         statement = rb"^[ \t]*%b[ \t]+(?:-halo)?([^#\n]*)" % keyword
-        line = re.search(statement, self.definition.text, re.MULTILINE | re.IGNORECASE)
+        # A repeated statement overrides the earlier ones.
+        *_, line = None, *re.finditer(statement, self.text, re.MULTILINE | re.IGNORECASE)
         words = line[1].replace(NO_BREAK_SPACE, b" ").split()[:3] if line else []
-        # A comma that ends a word separates it. A comma within a word is a decimal mark.
-        words = [word.rstrip(b",").replace(b",", b".") for word in words]
-        if len(words) in (1, 3) and all(map(_NUMBER.fullmatch, words)):
+        # Some exporters write numbers as in C, or with a decimal comma.
+        words = [word.rstrip(b",;f\0").replace(b",", b".") for word in words]
+        if len(words) in (1, 3) and all(map(NUMBER.fullmatch, words)):
             return np.resize(np.array(words, float), 3).clip(-1e30, 1e30)
-        if line and words and self.is_strict:
-            shown, file = line[0].strip().decode(errors="replace"), self.definition.library.name
+        if line and words and self.is_strict and keyword in _KEPT_STATEMENTS:
+            shown, file = line[0].strip().decode(errors="replace"), self.library.name
             raise AssetError("unreadable", f"'{shown}' in {file} must give one number or three")
         return np.full(3, float(default))
 
@@ -179,18 +179,17 @@ class _Statements:
 
     def texture(self, *slots: bytes) -> TextureFile | None:
         """The texture of the first of these slots that has one."""
-        library, text = self.definition
-        found = {each["slot"].lower(): each for each in _TEXTURE_STATEMENT.finditer(text)}
+        found = {each["slot"].lower(): each for each in _TEXTURE_STATEMENT.finditer(self.text)}
         statement = next(filter(None, map(found.get, slots)), None)
         if statement is None:
             return None
-        return TextureFile.named(self.asset, statement["path"], library, statement["options"])
+        return TextureFile.named(self.asset, statement["path"], self.library, statement["options"])
 
 
 class SideTextures:
     """Adds texture files to a tree. Each method returns what a material's texture slot takes.
 
-    For rendering, an image has a `file` in place of its `data`, unless it is packed from two.
+    For rendering, an image has a `path` in place of its `data`, unless it is packed from two.
     An image with neither is lost.
     """
 
@@ -200,15 +199,21 @@ class SideTextures:
         self._textures: dict[tuple[int, bool], int] = {}
         self._cut_outs: set[int] = set()
 
-    def use(self, file: TextureFile) -> Json:
-        if (key := file[:2]) not in self._images:
+    def use(self, file: TextureFile, is_data: bool = False) -> Json:
+        # Blender gives an image one colour space, so a file used as colour and as data needs two.
+        if (key := (file[:2], is_data)) not in self._images:
             image: Json = {"name": file.reference}
+            path = self._find(file)
             if self.purpose == "rendering":
-                image["file"] = key
-            elif path := self._find(file):
+                image["path"] = path
+            elif path:
                 image |= {"name": path.stem, "data": path.read_bytes()}
             self._images[key] = append(self._tree, "images", image)
         return self._placed(self._images[key], file)
+
+    def as_normals(self, file: TextureFile, default_scale: float) -> Json:
+        scale = max(file.numbers(b"-bm", default_scale)[0], 0)
+        return self.use(file, is_data=True) | {"scale": scale}
 
     def with_alpha(self, colour: TextureFile | None, alpha: TextureFile) -> tuple[Json, str]:
         """glTF keeps alpha in the colour's texture. Returns that, and the alpha mode it needs."""
@@ -256,8 +261,7 @@ class SideTextures:
         index = self._images[key] = append(self._tree, "images", image)
         if not lost:
             found = layers(*sources)
-            height, width = np.max([each.shape[:2] for each in found], axis=0).tolist()
-            packed = np.dstack([resized(each, (width, height)) for each in found])
+            packed = np.dstack(at_one_size(found))
             # Only a colour that is being edited is ever written to the user's file.
             image["data"] = encode_png_levels(packed, is_colour and self.purpose == "editing")
             if not ((found[-1] > 0) & (found[-1] < 255)).any():
@@ -319,12 +323,10 @@ class MtlMaterials:
         for index, name in enumerate(used):
             if (defined := libraries.match(name, used)) is not None:
                 self._tree["materials"][index]["name"] = name or defined
-                definition = libraries.definitions[defined]
             elif name.lower() in _NO_MATERIAL:
                 continue
-            else:
-                definition = _Definition(libraries.asset.path, b"")
-            statements = _Statements(libraries.asset, definition, self._purpose == "editing")
+            library, text = (Path(), b"") if defined is None else libraries.definitions[defined]
+            statements = _Statements(libraries.asset, library, text, self._purpose == "editing")
             with suppress(*[AssetError, OSError] if self._purpose == "framing" else []):
                 self._define(index, statements, has_colours)
 
@@ -366,8 +368,7 @@ class MtlMaterials:
         if self._purpose != "framing":
             self._define_metallic_roughness(index, statements)
             if normals := statements.texture(b"norm"):
-                scale = normals.numbers(b"-bm", 1)[0]
-                material["normalTexture"] = self._textures.use(normals) | {"scale": scale}
+                material["normalTexture"] = self._textures.as_normals(normals, 1)
         if self._purpose == "rendering":
             self._define_shading(material, statements)
 
@@ -422,9 +423,7 @@ class MtlMaterials:
             _extend(material, "anisotropy", anisotropyStrength=anisotropy, anisotropyRotation=angle)
         # Blender writes a normal map as a bump map with a strength. One without may hold heights.
         if "normalTexture" not in material and (bump := statements.texture(b"map_bump", b"bump")):
-            material["normalTexture"] = self._textures.use(bump) | {
-                "scale": max(bump.numbers(b"-bm", 0)[0], 0)
-            }
+            material["normalTexture"] = self._textures.as_normals(bump, 0)
 
 
 def _extend(material: Json, name: str, **fields: object) -> None:

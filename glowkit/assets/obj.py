@@ -22,6 +22,7 @@ from glowkit.geometry.mesh import distinct_rows, triangulate
 from glowkit.imaging.colour import srgb_to_linear
 
 NO_BREAK_SPACE = "\xa0".encode()
+NUMBER = re.compile(rb"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 _COMMENT = re.compile(rb"#.*")
 _COMMENT_AFTER_NAME = re.compile(rb" #(?!\d).*")
 _WINDOWS_NAN = re.compile(rb"1\.#(?:IND|INF|QNAN)\d*")
@@ -53,11 +54,7 @@ def obj_objects(path: Path, limits: MeshLimits, for_rendering: bool) -> Objects:
     With `for_rendering`, groups stay in their object, a face that repeats another is left out,
     and a flat polygon's triangles share its normal.
     """
-    try:
-        statements = _Statements(_uncommented(read_text(path), limits))
-    except pa.ArrowInvalid as error:
-        detail = str(error).encode(errors="replace").decode()[:100]
-        raise AssetError("unreadable", f"it has a damaged number: {detail}") from error
+    statements = _Statements(_uncommented(read_text(path), limits))
     if len(statements.tables[0]) == 1:
         raise AssetError("unreadable", "it has no triangles: it is empty, or is not OBJ")
     faces = _Faces(statements)
@@ -134,9 +131,10 @@ class _Statements:
             indices[(indices < 0) | (indices >= count)] = count
 
         self.colours = None
-        if len(colours := parsed["colours"]) == len(parsed["v"]):
+        # Colours that are all black are an exporter's filler.
+        if len(colours := parsed["colours"]) == len(parsed["v"]) and colours.any():
             # Some programs write colours from 0 to 255.
-            colours = colours / 255 if colours.max(initial=0) > 1.5 else colours
+            colours = colours / 255 if (colours > 1.5).any() else colours
             self.colours = srgb_to_linear(np.vstack([colours, [1, 1, 1]]))
 
     def in_force(self, *keywords: str) -> tuple[list[str], Integers]:
@@ -184,14 +182,27 @@ def _split_lines(text: bytes) -> Iterator[tuple[int, pa.ListArray]]:
 
 
 def _numbers(rows: pa.ListArray, columns: range, kind: pa.DataType) -> NDArray:
-    """(rows, columns) numbers from lists of words. An absent or empty word is 0."""
+    """(rows, columns) numbers from lists of words. An absent or empty word is 0.
+
+    A damaged word gives the number that it starts with, as in Blender. If it starts with none, it
+    is NaN, or the index 0, which names no row.
+    """
     starts, lengths = rows.offsets.to_numpy()[:-1], rows.value_lengths().to_numpy()
     places = pa.array(
         (starts[:, None] + columns).ravel(), mask=(lengths[:, None] <= columns).ravel()
     )
     words = rows.values.take(places)
-    numbers = pc.if_else(pc.equal(words, ""), None, words).cast(kind).fill_null(0)
-    return numbers.to_numpy().reshape(-1, len(columns))
+    words = pc.if_else(pc.equal(words, ""), None, words)
+    try:
+        numbers = words.cast(kind).fill_null(0).to_numpy()
+    except pa.ArrowInvalid:
+        # Some exporters write the decimal comma of their system's language.
+        words = pc.replace_substring(words.view(pa.binary()).fill_null(b"0"), ",", ".")
+        leading = pc.struct_field(pc.extract_regex(words, b"^(?P<it>%b)" % NUMBER.pattern), 0)
+        numbers = leading.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        if kind == pa.int32():
+            numbers = np.where(np.abs(numbers) < 2**31, numbers, 0).astype(np.int32)
+    return numbers.reshape(-1, len(columns))
 
 
 class _Faces:

@@ -8,13 +8,14 @@ import re
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import accumulate, islice, takewhile
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from glowkit.assets.gltf.document import Json, Objects, compacted
+from glowkit.core.arrays import Integers
 from glowkit.core.errors import AssetError
 from glowkit.core.limits import MeshLimits
 from glowkit.geometry.mesh import distinct_rows, triangulate
@@ -47,7 +48,11 @@ def ply_objects(path: Path, limits: MeshLimits) -> Objects:
     """One object, or none if the file holds only points."""
     ply = _Ply(path.read_bytes())
     limits.enforce("triangles", ply.face_count)
-    return {path.stem: {"": ply.primitive()}} if ply.face_count > 0 else {}
+    try:
+        primitive = ply.primitive() if ply.face_count > 0 else {}
+    except (LookupError, OverflowError, ValueError, struct.error) as error:
+        raise AssetError("unreadable", "it is cut off, or has a damaged number") from error
+    return {path.stem: {"": primitive}} if len(primitive.get("indices", ())) else {}
 
 
 def ply_texture_names(path: Path) -> list[bytes]:
@@ -88,30 +93,33 @@ class _Ply:
                     element.types[words[-1]] = (length[0] if length else None, value)
         except (LookupError, NameError, ValueError) as error:
             raise AssetError("unreadable", f"its header has the damaged line {line!r}") from error
-        self.face_count = self._elements.get("face", _Element(0)).count
+        counts = {name: element.count for name, element in self._elements.items()}
+        self._has_strips = not counts.get("face")
+        # A strip holds at least one face.
+        self.face_count = counts.get("tristrips" if self._has_strips else "face", 0)
 
     def primitive(self) -> Json:
-        try:
-            tables = dict(self._tables())
-            vertices, faces = tables["vertex"], tables["face"]
-            name = "vertex_indices" if "vertex_indices" in faces else "vertex_index"
-            corners, sizes = faces[name].astype(np.int64), faces[_lengths(name)].astype(np.int64)
-            positions = np.column_stack([vertices[axis] for axis in "xyz"]).astype(float)
-        except (KeyError, OverflowError, ValueError, struct.error) as error:
-            raise AssetError("unreadable", "it is cut off, or has a damaged number") from error
-        if len(corners) and not 0 <= corners.min() <= corners.max() < len(positions):
-            raise AssetError("unreadable", "a face names a vertex that does not exist")
+        tables = dict(self._tables())
+        # A last row of NaN stands for any vertex that a face names and the file lacks.
+        vertices = {name: np.append(values, np.nan) for name, values in tables["vertex"].items()}
+        positions = np.column_stack([vertices[axis] for axis in "xyz"])
+        faces = tables["tristrips" if self._has_strips else "face"]
+        corners, sizes = _index_lists(faces)
+        if self._has_strips:
+            faces, corners = {}, _strip_corners(corners, sizes)
+            sizes = np.full(len(corners) // 3, 3)
+        corners[(corners < 0) | (corners >= len(positions))] = len(positions) - 1
 
         by_corner = {"POSITION": positions[corners]}
         if (normals := _first_of(vertices, [("nx", "ny", "nz")])) is not None:
             by_corner["NORMAL"] = normals[corners]
-        if len(faces.get("texcoord", ())) == 2 * len(corners):
+        if "texcoord" in faces and len(faces["texcoord"]) == 2 * len(corners):
             by_corner["TEXCOORD_0"] = faces["texcoord"].reshape(-1, 2) * (1, -1) + (0, 1)
         elif (uv := _first_of(vertices, _UV_NAMES)) is not None:
             by_corner["TEXCOORD_0"] = uv[corners] * (1, -1) + (0, 1)
         for table, rows in ((faces, np.repeat(np.arange(len(sizes)), sizes)), (vertices, corners)):
             if (colours := _first_of(table, _COLOUR_NAMES)) is not None:
-                white = next((top for top in (1, 255) if colours.max() <= top), 65535)
+                white = next((top for top in (1, 255) if not (colours > top).any()), 65535)
                 by_corner["COLOR_0"] = srgb_to_linear(colours / white)[rows]
 
         # Corners of one vertex stay one vertex, unless the faces give them other UVs or colours.
@@ -124,10 +132,12 @@ class _Ply:
 
     def _tables(self) -> Iterator[tuple[str, Columns]]:
         body, offset = self._body, 0
-        if self._is_text:
-            body = np.array(bytes(body).split(), float).data.cast("B")
+        lines = filter(bytes.strip, bytes(body).splitlines() if self._is_text else [])
         for name, element in self._elements.items():
-            columns, offset = _even_rows(body, offset, element) or _rows(body, offset, element)
+            if self._is_text:
+                columns = _text_rows([*islice(lines, element.count * bool(element.types))], element)
+            else:
+                columns, offset = _even_rows(body, offset, element) or _rows(body, offset, element)
             yield name, columns
 
 
@@ -135,9 +145,35 @@ def _lengths(name: str) -> str:
     return f"{name} lengths"
 
 
+def _index_lists(table: Columns) -> tuple[Integers, Integers]:
+    """The rows' vertex indices, one row after another, and the length of each row."""
+    names = ("vertex_indices", "vertex_index", *table)
+    name = next((name for name in names if _lengths(name) in table), "")
+    return table[name].astype(np.int64), table[_lengths(name)].astype(np.int64)
+
+
+def _strip_corners(indices: Integers, lengths: Integers) -> Integers:
+    """The corners of the triangles in strips. A strip ends with its row, or at an index of -1."""
+    indices = np.insert(indices, lengths.cumsum() - lengths, -1)
+    places = np.arange(len(indices))
+    since_start = places - np.maximum.accumulate(places * (indices < 0))
+    last = places[since_start >= 3]
+    # Every other triangle is listed backward.
+    is_odd = since_start[last] % 2
+    return indices[np.column_stack([last - 1 - is_odd, last - 2 + is_odd, last])].ravel()
+
+
 def _first_of(table: Columns, choices: Sequence[tuple[str, ...]]) -> NDArray | None:
     names = next((names for names in choices if table.keys() >= set(names)), None)
     return np.column_stack([table[name] for name in names]).astype(float) if names else None
+
+
+def _text_rows(lines: list[bytes], element: _Element) -> Columns:
+    """Each line is a row. Exporters add numbers to it that the header does not declare."""
+    body = memoryview(np.array(b" ".join(lines).split(), float).tobytes())
+    if (even := _even_rows(body, 0, element)) and even[1] == len(body):
+        return even[0]
+    return _rows(body, 0, element, [0, *accumulate(8 * len(line.split()) for line in lines)])[0]
 
 
 def _even_rows(body: memoryview, offset: int, element: _Element) -> tuple[Columns, int] | None:
@@ -158,9 +194,13 @@ def _even_rows(body: memoryview, offset: int, element: _Element) -> tuple[Column
     return {name: rows[name].ravel() for name, *_ in layout}, end
 
 
-def _rows(body: memoryview, offset: int, element: _Element) -> tuple[Columns, int]:
+def _rows(
+    body: memoryview, offset: int, element: _Element, starts: Sequence[int] = ()
+) -> tuple[Columns, int]:
+    """Reads row by row. Without `starts`, each row begins where the one before it ends."""
     columns: dict[str, list] = {key: [] for it in element.types for key in (it, _lengths(it))}
-    for _ in range(element.count if element.types else 0):
+    for row in range(element.count if element.types else 0):
+        offset = starts[row] if starts else offset
         for name, (length_type, value_type) in element.types.items():
             length = 1
             if length_type:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms
+from PIL import ExifTags, Image, ImageCms, TiffImagePlugin
 
 from glowkit.core.arrays import Floats, Integers
 from glowkit.core.errors import GlowkitError
@@ -18,13 +18,16 @@ from glowkit.core.limits import MeshLimits
 from glowkit.imaging.colour import linear_to_srgb
 
 PICTURE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".webp"})
+_OTHER_SUFFIXES = {".bmp", ".tga", ".tif", ".tiff", ".dds", ".psd", ".exr", ".hdr"}
+TEXTURE_SUFFIXES = PICTURE_SUFFIXES | _OTHER_SUFFIXES
 MOST_PIXELS = 120_000_000
 # Models see 512 px or so, of an object that may fill a small part of the picture.
 LONGEST_SIDE = 2048
 _PICTURE_FORMATS = ["PNG", "JPEG", "WEBP"]
 # TGA has no signature, so it is tried last.
 _TEXTURE_FORMATS = [*_PICTURE_FORMATS, "BMP", "TIFF", "DDS", "PSD", "JPEG2000", "SGI", "TGA"]
-_EXR_MAGIC, _HDR_MAGIC = b"v/1\x01", b"#?"
+_EXR_MAGIC, _HDR_MAGIC, _TIFF_MAGICS = b"v/1\x01", b"#?", (b"II*\0", b"MM\0*")
+_TIFF_FLOAT, _TIFF_PLANAR = 3, 2
 _STRIP_ROWS = 256
 _pillow_limit_lock = threading.RLock()
 # The turn for each EXIF orientation. Pillow's own function fails on a mistyped tag.
@@ -59,15 +62,17 @@ def decode_texture(
     """8-bit texels. As in glTF, no metadata applies.
 
     EXR and HDR files hold linear values. They become sRGB, unless they are data and not colour.
+    A float TIFF is taken as it is stored, as in Blender.
     """
     with _reading(name, "a PNG, JPEG or other known kind of image"), _without_pillow_limit():
-        if data.startswith((_EXR_MAGIC, _HDR_MAGIC)):
-            values = _decode_floats(data, limits)
+        if (values := _decode_floats(data, limits)) is not None:
+            is_linear_colour = not is_data and not data.startswith(_TIFF_MAGICS)
             height, width = values.shape[:2]
 
             def strip(top: int, bottom: int) -> Image.Image:
                 rows = np.nan_to_num(values[top:bottom].astype(np.float32))
-                rows[..., :3] = rows[..., :3] if is_data else linear_to_srgb(rows[..., :3])
+                if is_linear_colour:
+                    rows[..., :3] = linear_to_srgb(rows[..., :3])
                 return to_image(rows)
         else:
             image = Image.open(io.BytesIO(data), formats=_TEXTURE_FORMATS)
@@ -97,6 +102,12 @@ def resized(texels: Integers, size: tuple[int, int]) -> Integers:
     # Band by band, because Pillow would blacken the colour under clear texels.
     bands = Image.fromarray(texels[..., 0] if texels.shape[2:] == (1,) else texels).split()
     return np.dstack([np.asarray(band.resize(size, method)) for band in bands])
+
+
+def at_one_size(layers: list[Integers]) -> list[Integers]:
+    """Enlarges each layer to the greatest width and height among them."""
+    height, width = np.max([each.shape[:2] for each in layers], axis=0).tolist()
+    return [resized(each, (width, height)) for each in layers]
 
 
 def as_gltf_image(data: bytes, name: str, limits: MeshLimits, is_data: bool) -> bytes:
@@ -157,19 +168,23 @@ def _reading(name: str, expected: str) -> Iterator[None]:
         yield
     except Image.UnidentifiedImageError as error:
         raise GlowkitError(f"{name} is not {expected}") from error
-    except (OSError, RuntimeError, SyntaxError, ValueError) as error:
+    except (IndexError, OSError, RuntimeError, SyntaxError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise GlowkitError(f"cannot read {name}: {cause}") from error
 
 
-def _decode_floats(data: bytes, limits: MeshLimits) -> Floats:
-    """(height, width, 3 or 4) from an EXR or a Radiance HDR file."""
+def _decode_floats(data: bytes, limits: MeshLimits) -> Floats | None:
+    """(height, width, 3 or 4) from an EXR, Radiance HDR or float TIFF file, which Pillow lacks."""
+    if data.startswith(_TIFF_MAGICS):
+        return _decode_float_tiff(data, limits)
     if data.startswith(_HDR_MAGIC):
         from imagecodecs import rgbe_decode
 
         sides = re.findall(rb"[-+][XY] +(\d+)", data.partition(b"\n\n")[2][:64])
         limits.enforce("texture_pixels", max(map(int, sides)))
         return rgbe_decode(data)
+    if not data.startswith(_EXR_MAGIC):
+        return None
     import OpenEXR
 
     first, last = OpenEXR.File(io.BytesIO(data), header_only=True).header()["dataWindow"]
@@ -178,6 +193,24 @@ def _decode_floats(data: bytes, limits: MeshLimits) -> Floats:
     name = next(name for name in ("RGBA", "RGB", "Y", *channels) if name in channels)
     pixels = channels[name].pixels
     return pixels if pixels.ndim == 3 else np.dstack([pixels] * 3)
+
+
+def _decode_float_tiff(data: bytes, limits: MeshLimits) -> Floats | None:
+    from imagecodecs import tiff_decode
+
+    tags, stream = TiffImagePlugin.ImageFileDirectory_v2(data[:8].ljust(8)), io.BytesIO(data)
+    stream.seek(tags.next)
+    tags.load(stream)
+    is_float = _TIFF_FLOAT in tags.get(TiffImagePlugin.SAMPLEFORMAT, ())
+    if not is_float or tags.get(TiffImagePlugin.SAMPLESPERPIXEL, 1) > 4:
+        return None
+    sides = tags.get(TiffImagePlugin.IMAGEWIDTH, 0), tags.get(TiffImagePlugin.IMAGELENGTH, 0)
+    limits.enforce("texture_pixels", max(sides))
+    values = tiff_decode(data)
+    if values.ndim == 3 and tags.get(TiffImagePlugin.PLANAR_CONFIGURATION) == _TIFF_PLANAR:
+        values = np.moveaxis(values, 0, 2)
+    values = np.atleast_3d(values)
+    return values if values.shape[2] > 2 else values[..., [0, 0, *range(values.shape[2])]]
 
 
 def _upright(image: Image.Image) -> Image.Image:
@@ -190,8 +223,6 @@ def _upright(image: Image.Image) -> Image.Image:
 
 
 def _in_srgb(image: Image.Image) -> Image.Image:
-    if image.mode == "F":
-        return to_image(np.dstack([np.asarray(image)] * 3)).convert("RGBA")
     if image.mode.startswith("I"):
         # Pillow would clip 16-bit grey to white.
         levels = np.asarray(image)

@@ -179,7 +179,7 @@ TEXT_PLY = trimesh.Trimesh(LANTERN.vertices, LANTERN.faces).export(None, "ply", 
         ("a.obj", b"v 0 0 0\nv 1 0 0\nv nan 1 0\nf 1 2 3\n", "1 of its vertices are NaN"),
         ("a.obj", b"v 0 0 0\nv 1 0 0\nv 2 0 0\nf 1 2 3\n", "any area"),
         ("a.obj", b"v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 9\n", "does not exist"),
-        ("a.obj", b"v 0,5 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n", "damaged number"),
+        ("a.obj", b"v x\xff 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n", "1 of its vertices are NaN"),
         ("a.stl", STL[:-70], "cut off"),
         ("a.stl", TEXT_STL + TEXT_STL[:-70], "cut off"),
         ("a.ply", b"ply\nformat ascii 1.0\nproperty float x\nend_header\n", "damaged line"),
@@ -248,6 +248,16 @@ def test_a_ply_may_give_each_corner_a_uv(tmp_path):
     assert (len(mesh.vertices), mesh.uv[mesh.faces][1, 1].tolist()) == (5, [0.5, 0])
 
 
+def test_a_plys_strips_end_at_minus_one_and_with_their_row(tmp_path):
+    (tmp_path / "a.ply").write_text(
+        "ply\nformat ascii 1.0\nelement vertex 6\nproperty float x\nproperty float y\n"
+        "property float z\nelement tristrips 2\nproperty list int int vertex_indices\nend_header\n"
+        "0 1 0\n0 0 0\n1 1 0\n1 0 0\n2 1 0\n2 0 0\n10 0 1 2 3 4 -1 1 3 2 5\n3 4 3 5\n"
+    )
+    faces = load_scene(tmp_path / "a.ply").mesh.faces
+    assert faces.tolist() == [[0, 1, 2], [2, 1, 3], [2, 3, 4], [1, 3, 2], [2, 3, 5], [4, 3, 5]]
+
+
 TRIANGLE_OBJ = "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n"
 
 
@@ -260,8 +270,24 @@ TRIANGLE_OBJ = "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n"
         ("a.obj", TRIANGLE_OBJ.encode(), TRIANGLE_OBJ.encode("utf-16")),
         ("a.obj", TRIANGLE_OBJ.encode(), b"# C:\\models\\\n" + TRIANGLE_OBJ.encode()),
         ("a.obj", TRIANGLE_OBJ.encode(), b"vn -1.#IND00 0 0\n" + TRIANGLE_OBJ.encode()),
+        (
+            "a.obj",
+            TRIANGLE_OBJ.replace("v 1", "v 1.5").encode(),
+            TRIANGLE_OBJ.replace("v 1", "v 1,5").encode(),
+        ),
+        (
+            "a.obj",
+            TRIANGLE_OBJ.encode(),
+            TRIANGLE_OBJ.replace("1 2 3", "+1 2.0/4294967295 3\0").encode(),
+        ),
+        ("a.ply", TEXT_PLY, TEXT_PLY + b"\nend of file\n"),
+        ("a.ply", TEXT_PLY, re.sub(rb"(?m)^(3 \d+ \d+ \d+)$", rb"\1 255 0 0", TEXT_PLY)),
+        ("a.ply", PLY, PLY.replace(b"vertex_indices", b"corners")),
     ],
-    ids=["padded", "solid", "capitals", "utf-16", "backslash", "windows nan"],
+    ids=[
+        *("padded", "solid", "capitals", "utf-16", "backslash", "windows nan", "decimal comma"),
+        *("odd indices", "trailing text", "undeclared numbers", "another list name"),
+    ],
 )
 def test_files_as_people_save_them(tmp_path, name, clean, as_saved):
     found = []

@@ -6,7 +6,7 @@ import struct
 import numpy as np
 import OpenEXR
 import pytest
-from imagecodecs import rgbe_encode
+from imagecodecs import rgbe_encode, tiff_encode
 from PIL import Image
 from support.gltf_builder import Gltf, join, png, quad
 
@@ -165,6 +165,33 @@ CASES = {
             x_hdr=rgbe_encode(np.full((2, 2, 3), 0.5, "f"), header=True),
         ),
         {"colour": linear_to_srgb(np.full(3, 0.25)), "metallic, roughness": [0.5, 0.25]},
+    ),
+    "float TIFFs": (
+        obj(
+            "map_Kd c.tif\nmap_d d.tif\nmap_Pm m.tif\nmap_Pr r.tif",
+            c_tif=tiff_encode(np.full((5, 6, 3), [0.2, 0.4, 0.6], "f4"), photometric="rgb"),
+            d_tif=tiff_encode(np.ones((5, 6), "f4")),
+            m_tif=tiff_encode(np.full((5, 6, 3), 0.3, "f2"), photometric="rgb"),
+            r_tif=tiff_encode(np.full((3, 5, 6), 0.7, "f4"), photometric="rgb", planarconfig=2),
+        ),
+        {"colour": [0.2, 0.4, 0.6], "metallic, roughness": [0.3, 0.7]},
+    ),
+    "one file as colour and as bump": (
+        obj("map_Kd x.png\nmap_Bump x.png", x_png=picture([0.5] * 3)),
+        {"colour": [0.5] * 3},
+    ),
+    "odd numbers in the MTL": (
+        obj("Kd 1 0 0\nKd 0.0f 1.0f 0.0f\nKe 0 0 1;\nNs nan"),
+        {"colour": GREEN, "glow": BLUE},
+    ),
+    "a damaged index": (obj("", f"usemtl M\n{FIRST}f 5 x 7\n{LAST}"), {"triangles": 4}),
+    "absent vertex in a PLY": (
+        ply(PANELS._replace(faces=np.where(PANELS.faces == 5, 99, PANELS.faces))),
+        {"triangles": 5},
+    ),
+    "vertex colours that are all black": (
+        obj("Kd 1 0 0", vertices=VERTICES.replace("\n", " 0 0 0\n")),
+        {"colour": RED},
     ),
     "16,384 px": (obj("map_Kd x.png", x_png=picture(RED, size=(16_384, 4))), {"colour": RED}),
     "Ke over 1": (obj("Ke 8 2 0.5"), {"glow": [8, 2, 0.5]}),

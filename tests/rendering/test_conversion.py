@@ -71,6 +71,12 @@ def test_a_mask_on_an_emission_shader_is_baked(bench, exported, caplog):
     assert "shader nodes of shell, so they were baked" in caplog.text
 
 
+def test_a_colour_texture_that_is_not_srgb_is_baked(bench, exported):
+    curated = bench.render(exported / "linear.blend")
+    seen = Appearance.of_file(exported / "linear.blend", curated)
+    assert np.abs(seen.albedo[0] - curated.views["front_right"].albedo).mean() < 0.002
+
+
 @pytest.mark.parametrize(
     ("name", "strength"), [("strong.fbx", 2.5), ("strong.blend", 2.5), ("masked.blend", 5)]
 )
@@ -108,6 +114,12 @@ def test_a_missing_texture_is_refused_only_where_materials_are_used(fbx):
     (fbx.parent / "textures/glow.png").unlink()
     with pytest.raises(GlowkitError, match=r"lantern\.fbx: missing or damaged textures: glow\.png"):
         open_scene(fbx, side_materials=True)
+    assert MaterialSampler.emission(open_scene(fbx)).peak_light == 0
+
+
+def test_a_texture_outside_the_meshs_folder_stays_out_of_the_glb(fbx, tmp_path):
+    glow = fbx.parent / "textures/glow.png"
+    glow.symlink_to(glow.rename(tmp_path / "private.png"))
     assert MaterialSampler.emission(open_scene(fbx)).peak_light == 0
 
 

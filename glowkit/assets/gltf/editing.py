@@ -19,7 +19,7 @@ from glowkit.assets.gltf.sampler import SPECULAR_GLOSSINESS, Texture, metallic_s
 from glowkit.assets.gltf.scene import Scene
 from glowkit.core.arrays import Flags, Floats, Integers
 from glowkit.imaging.colour import brightest_channel, linear_to_srgb, srgb_to_linear
-from glowkit.imaging.pictures import encode_png_levels, resized
+from glowkit.imaging.pictures import at_one_size, encode_png_levels
 
 _LINEAR_FILTER, _LINEAR_MIPMAP_LINEAR = 9729, 9987
 _NEW_UV = "_NEW_UV"
@@ -231,5 +231,4 @@ def _aligned_texels(scene: Scene, uses: list[Json | None], leader: Json) -> list
         if use and placement(use) != placement(leader):
             texels = texels.mean(axis=(0, 1), keepdims=True).round()
         layers.append(texels.astype(np.uint8, copy=False))
-    height, width = np.max([each.shape[:2] for each in layers], axis=0).tolist()
-    return [resized(each, (width, height)) for each in layers]
+    return at_one_size(layers)

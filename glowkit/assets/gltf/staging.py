@@ -63,12 +63,12 @@ def stage_gltf(staging: Staging) -> tuple[Path, list[str]]:
 
 def stage_tree(tree: Json, libraries: Libraries | None, staging: Staging) -> tuple[Path, list[str]]:
     """Like `stage_gltf`, for the tree of an OBJ, PLY or STL file. The tree is used up."""
-    links = {}
     if libraries:
         staging.side_files += libraries.paths or [None]
-        links = {file[:2]: staging.link(*file[:2]) for file in libraries.textures()}
+        for file in libraries.textures():
+            staging.link(file.reference, file.referrer)  # This adds it to the content hash.
     for index, image in enumerate(tree.get("images", [])):
-        path = links.get(image.pop("file", None)) or staging.stand_in(image["name"], None)
+        path = staging.stand_in(image["name"], image.pop("path", None))
         if data := image.pop("data", None):
             path.write_bytes(data)
         image.update(name=f"image {index}", uri=quote(str(path.relative_to(staging.folder))))

@@ -12,9 +12,14 @@ from glowkit.core.limits import Limits
 from glowkit.geometry.cameras import Camera, Crop
 from glowkit.imaging.colour import linear_to_srgb
 from glowkit.rendering.blender.load.importers import Imported, import_file
-from glowkit.rendering.blender.load.materials import MaterialReading, make_lit, read_material
+from glowkit.rendering.blender.load.materials import (
+    MaterialReading,
+    make_lit,
+    missing_textures,
+    read_material,
+)
 from glowkit.rendering.blender.load.nodes import Port, add_node, feed, surface_input
-from glowkit.rendering.blender.load.parts import freeze_scene, is_rendered
+from glowkit.rendering.blender.load.parts import freeze_scene, rendered_meshes
 from glowkit.rendering.blender.load.textures import Textures, name_of
 from glowkit.rendering.blender.render.cycles import Cycles
 from glowkit.rendering.blender.render.scene import MapShaders
@@ -23,16 +28,8 @@ from glowkit.rendering.jobs import Conversion, ConvertJob
 # The inputs of the Principled BSDF that glowkit's maps show.
 MAP_INPUTS = ("Base Color", "Metallic", "Roughness", "Emission Color", "Alpha")
 # Blender's exporter understands these nodes, and their products. It passes over any other.
-EXPORTED_NODES = {
-    "TEX_IMAGE",
-    "UVMAP",
-    "MAPPING",
-    "SEPARATE_COLOR",
-    "VERTEX_COLOR",
-    "ATTRIBUTE",
-    "RGB",
-    "VALUE",
-}
+TEXTURE_NODES = ("TEX_IMAGE", "UVMAP", "MAPPING", "SEPARATE_COLOR")
+VALUE_NODES = ("VERTEX_COLOR", "ATTRIBUTE", "RGB", "VALUE")
 SMALLEST_BAKE, LARGEST_BAKE = 256, 2048  # pixels along a side
 
 
@@ -52,9 +49,7 @@ def export_glb(job: ConvertJob, limits: Limits, scratch: Path) -> Conversion:
     for material in dict.fromkeys(each for part in parts for each in part.materials if each):
         make_lit(material)
         readings[material] = read_material(material, material.name, textures)
-    missing = textures.missing(
-        image for reading in readings.values() if reading.visible for image in reading.images
-    )
+    missing = missing_textures(readings.values(), textures)
     black = bpy.data.images.new("missing", 1, 1)
     for image in {image for reading in readings.values() for image in reading.images}:
         if image and textures.missing([image]):
@@ -103,13 +98,10 @@ def _keep_rendered_meshes() -> None:
     graph = bpy.context.evaluated_depsgraph_get()
     instancers = {each.parent.original for each in graph.object_instances if each.is_instance}
     shown, instances, meshes = set(), [], {}
-    for each in graph.object_instances:
+    for each, materials in rendered_meshes():
         placed, owner = each.object, (each.parent or each.object).original
-        if placed.type != "MESH" or not is_rendered(each):
-            continue
         shown.add(owner)
-        if owner in instancers and placed.data.polygons:
-            materials = [slot.material and slot.material.original for slot in placed.material_slots]
+        if owner in instancers:
             if (key := (placed.data.as_pointer(), *materials)) not in meshes:
                 meshes[key] = placed.data.copy()
                 for slot, material in enumerate(materials[: len(placed.data.materials)]):
@@ -198,9 +190,13 @@ def _is_exported(port: Port) -> bool:
             return not node.inputs[0].is_linked and node.inputs[0].default_value == 1
         if node.type == "MATH":
             return node.operation in ("MULTIPLY", "ROUND")
-        return node.type in EXPORTED_NODES or output.socket.name == "UV"
+        return node.type in TEXTURE_NODES + VALUE_NODES or output.socket.name == "UV"
 
-    return len(port.image_lookups()) <= 1 and all(map(is_understood, port.upstream()))
+    images = [lookup.node.image for lookup in port.image_lookups()]
+    # The exporter copies an image as it is, and glTF reads every colour texture as sRGB.
+    if port.socket.type == "RGBA" and any(it.colorspace_settings.name != "sRGB" for it in images):
+        return False
+    return len(images) <= 1 and all(map(is_understood, port.upstream()))
 
 
 class _UvSquare:

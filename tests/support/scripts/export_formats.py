@@ -242,6 +242,10 @@ start(lambda tree: node(tree, "BsdfDiffuse", {0: texture(tree, "colour")}).outpu
 save("diffuse")
 
 start()
+bpy.data.images["colour.png"].colorspace_settings.name = "Non-Color"
+save("linear")
+
+start()
 shader = bpy.data.materials["shell"].node_tree.nodes["Principled BSDF"]
 shader.inputs["Emission Strength"].default_value = 2.5
 save("strong")

@@ -19,6 +19,7 @@ from glowkit.rendering.blender.load.materials import (
     MaterialReading,
     clear_faces,
     make_lit,
+    missing_textures,
     read_material,
 )
 from glowkit.rendering.blender.load.parts import Part, freeze_scene
@@ -42,13 +43,7 @@ class LoadedAsset:
 
     @property
     def missing_textures(self) -> list[str]:
-        """The absent or damaged textures of the materials that show."""
-        return self.textures.missing(
-            image
-            for reading in self.materials.values()
-            if reading.visible
-            for image in reading.images
-        )
+        return missing_textures(self.materials.values(), self.textures)
 
     @property
     def summary(self) -> AssetSummary:
@@ -88,10 +83,10 @@ def load_asset(asset: AssetFile, limits: Limits, scratch: Path) -> LoadedAsset:
     for material in ids:
         make_lit(material)
     readings = [read_material(each, imported.material_name(each), textures) for each in ids]
-    visible = np.array([reading.visible for reading in readings])[whole.face_materials]
+    visible = np.ones(len(whole.faces), bool)
     for material, material_id in ids.items():
         own = whole.face_materials == material_id
-        visible[own] &= ~clear_faces(material, whole.uv[whole.faces[own]], textures)
+        visible[own] = ~clear_faces(material, whole.uv[whole.faces[own]], textures)
     glows = np.array([reading.summary.emission_peak > 0 for reading in readings])
     kept = object_faces(whole.triangles, visible, glows[whole.face_materials])
     if not kept.any():

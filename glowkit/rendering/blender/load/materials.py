@@ -1,11 +1,13 @@
 """Make a Blender material plain and lit, and read its emission, its maps and its clear faces."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 
 import bpy
 import numpy as np
 
-from glowkit.assets.clear_faces import CLEAR_ALPHA, LEAST_VISIBLE_ALPHA
+from glowkit.assets.clear_faces import LEAST_VISIBLE_ALPHA, hidden_faces
 from glowkit.assets.summary import SAME_IMAGE_DIFFERENCE, MaterialSummary
 from glowkit.core.arrays import Flags, Floats
 from glowkit.rendering.blender.load.nodes import (
@@ -88,7 +90,7 @@ def read_material(material: bpy.types.Material, name: str, textures: Textures) -
                 for shader in shaders
             ),
         ),
-        visible=not shaders or any(_can_be_seen(shader, textures) for shader in shaders),
+        visible=_shows(surface, textures),
         images=[port.node.image for port in used if hasattr(port.node, "image")],
         base_colour_textures=[
             summary for lookup in base_lookups if (summary := textures.summary(lookup.node.image))
@@ -97,23 +99,19 @@ def read_material(material: bpy.types.Material, name: str, textures: Textures) -
     )
 
 
-def clear_faces(material: bpy.types.Material, corner_uvs: Floats, textures: Textures) -> Flags:
-    """`corner_uvs` is (faces, 3, 2). No face is clear unless alpha comes from one image."""
-    none = np.zeros(len(corner_uvs), bool)
-    surface = surface_input(material)
-    alpha = surface and surface.origin().first_input("Alpha")
-    if not alpha or len(lookups := alpha.image_lookups()) != 1:
-        return none
-    (lookup,) = lookups
-    summary = textures.summary(lookup.node.image)
-    if (
-        summary is None
-        or lookup.input("Vector").upstream()
-        or lookup.node.image.source == "TILED"
-        or bounds(alpha, textures, CLEAR_ALPHA)[1].max() >= LEAST_VISIBLE_ALPHA
-    ):
-        return none
-    return summary.alpha.clear_faces(corner_uvs, repeats=lookup.node.extension == "REPEAT")
+def missing_textures(readings: Iterable[MaterialReading], textures: Textures) -> list[str]:
+    """The absent or damaged textures of the materials that show."""
+    return textures.missing(image for each in readings if each.visible for image in each.images)
+
+
+def clear_faces(material: bpy.types.Material, corner_uv: Floats, textures: Textures) -> Flags:
+    surface, grid, repeats = surface_input(material), None, True
+    lookups = _lookups(surface.origin().first_input("Alpha")) if surface else []
+    if len(lookups) == 1 and not lookups[0].input("Vector").upstream():
+        node = lookups[0].node
+        if node.image.source != "TILED" and (summary := textures.summary(node.image)):
+            grid, repeats = summary.alpha, node.extension == "REPEAT"
+    return hidden_faces(corner_uv, partial(_shows, surface, textures), grid, repeats)
 
 
 def make_lit(material: bpy.types.Material) -> None:
@@ -162,11 +160,14 @@ def _emission_lookups(shader: Port, textures: Textures) -> list[Port]:
     return lookups
 
 
-def _can_be_seen(shader: Port, textures: Textures) -> bool:
-    if shader.node.type in ("BSDF_TRANSPARENT", "HOLDOUT"):
-        return False
-    alpha = shader.first_input("Alpha")
-    return alpha is None or bool(bounds(alpha, textures)[1].max() >= LEAST_VISIBLE_ALPHA)
+def _shows(surface: Port | None, textures: Textures, texel_alpha: float = 1) -> bool:
+    def can_be_seen(shader: Port) -> bool:
+        if alpha := shader.first_input("Alpha"):
+            return bounds(alpha, textures, texel_alpha)[1].max() >= LEAST_VISIBLE_ALPHA
+        return shader.node.type not in ("BSDF_TRANSPARENT", "HOLDOUT")
+
+    shaders = list(shader_outputs(surface, textures)) if surface else []
+    return not shaders or any(map(can_be_seen, shaders))
 
 
 def _difference(emission: list[Port], base: list[Port], textures: Textures) -> float | None:

@@ -1,5 +1,6 @@
 """Freeze whatever a scene would render (skins, morphs, modifiers, instances) into plain meshes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import bpy
@@ -26,17 +27,12 @@ class Part:
 def freeze_scene(limits: Limits) -> list[Part]:
     _show_as_rendered()
     limits.enforce("triangles", _most_subdivided_triangles())
-    graph = bpy.context.evaluated_depsgraph_get()
     parts: dict[tuple[object, ...], Part] = {}
     triangle_count = 0
-    for instance in graph.object_instances:
+    for instance, materials in rendered_meshes():
         placed = instance.object
-        # Curves and text turn up here too, as instances of the meshes that they make.
-        if placed.type != "MESH" or not placed.data.polygons or not is_rendered(instance):
-            continue
         triangle_count += len(placed.data.loops) - 2 * len(placed.data.polygons)
         limits.enforce("triangles", triangle_count)
-        materials = [slot.material and slot.material.original for slot in placed.material_slots]
         key = (placed.data.as_pointer(), *materials)
         if key not in parts:
             parts[key] = _freeze(placed.data.copy(), materials or [None])
@@ -52,10 +48,14 @@ def read_array(
     return values
 
 
-def is_rendered(instance: bpy.types.DepsgraphObjectInstance) -> bool:
-    owner = (instance.parent if instance.is_instance else instance.object).original
-    is_prop = owner.is_shadow_catcher or owner.is_holdout
-    return instance.show_self and owner.visible_camera and not is_prop
+def rendered_meshes() -> Iterator[tuple[bpy.types.DepsgraphObjectInstance, list]]:
+    """Each mesh that a render shows, and its materials. Curves and text count as their meshes."""
+    for instance in bpy.context.evaluated_depsgraph_get().object_instances:
+        placed, owner = instance.object, (instance.parent or instance.object).original
+        is_prop = owner.is_shadow_catcher or owner.is_holdout
+        is_shown = instance.show_self and owner.visible_camera and not is_prop
+        if is_shown and placed.type == "MESH" and placed.data.polygons:
+            yield instance, [it.material and it.material.original for it in placed.material_slots]
 
 
 def _most_subdivided_triangles() -> int:
