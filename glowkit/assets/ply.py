@@ -210,4 +210,6 @@ def _rows(
             columns[name] += struct.unpack_from(values, body, offset)
             columns[_lengths(name)].append(length)
             offset += struct.calcsize(values)
+        if starts and offset > starts[row + 1]:
+            raise ValueError("a line is too short")
     return {name: np.array(values) for name, values in columns.items()}, offset

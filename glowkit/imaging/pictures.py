@@ -4,7 +4,7 @@ import io
 import re
 import struct
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated
@@ -104,7 +104,7 @@ def resized(texels: Integers, size: tuple[int, int]) -> Integers:
     return np.dstack([np.asarray(band.resize(size, method)) for band in bands])
 
 
-def at_one_size(layers: list[Integers]) -> list[Integers]:
+def at_one_size(layers: Sequence[Integers]) -> list[Integers]:
     """Enlarges each layer to the greatest width and height among them."""
     height, width = np.max([each.shape[:2] for each in layers], axis=0).tolist()
     return [resized(each, (width, height)) for each in layers]
