@@ -12,16 +12,18 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from enum import IntEnum, auto
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Literal, NamedTuple, Protocol, get_args
 
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, RootModel, TypeAdapter
+from pydantic.dataclasses import dataclass as checked_dataclass
 from pydantic_core import to_jsonable_python
 
 from glowkit.assets.asset_file import AssetFile
 from glowkit.core.errors import AssetError, GlowkitError, NotStoredError
+from glowkit.core.files import valid_utf8
 from glowkit.core.settings import Settings
 from glowkit.curation_stages.candidate import Candidate, RenderKind, Source
 from glowkit.curation_stages.user_code import Dependencies
@@ -35,7 +37,9 @@ if TYPE_CHECKING:
 BYTES_PER_HEAVY_ACTOR = 3e9
 CORES_PER_LIGHT_ACTOR = 8
 _ARROW_TYPES = {float: pa.float64(), int: pa.int64(), bool: pa.bool_(), str: pa.string()}
-_ROW_MEMBERS = {"record", "asset_id", "valid_strengths", "reference_views"}  # of an `Asset`
+# The names through which `measure` can read an asset's row, and the columns that vary by run.
+_ROW_MEMBERS = {"record", "asset_id", "valid_strengths", "reference_views", "getattr"}
+_TIMINGS = ("worker_seconds", "render_cpu_seconds")
 
 
 class Rejection(Exception):  # noqa: N818 (a verdict is not an error)
@@ -131,7 +135,7 @@ class Task(NamedTuple):
     judge: Callable[[Candidate], None] | None = None  # raises Rejection
 
 
-@dataclass(frozen=True)
+@checked_dataclass(frozen=True)
 class Check:
     """A column that the report lists for each asset, with the range that passes."""
 
@@ -180,6 +184,8 @@ class Stage(Settings):
     standard stages take part in several steps, so they override `tasks` instead.
     """
 
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
     name: ClassVar[str]  # by default the class's name, in snake case
     columns: ClassVar[Mapping[str, Any]] = {}  # float, int, bool, str, or lists of them
     reasons: ClassVar[Mapping[str, str]] = {}  # a sentence for each, for the report
@@ -214,6 +220,8 @@ class Stage(Settings):
     def tasks(self) -> list[Task]:
         step = Step.AFTER_RENDER if self.needs == "render" else Step.AFTER_PROBE
         if type(self).measure is Stage.measure:
+            if self.columns:
+                raise GlowkitError(f"the stage {self.name} has columns, but no `measure` method")
             return [Task(step, judge=self._judge_row)]
         measurement = partial(self._measurement, Dependencies(self, "measure"))
         return [Task(step, measurement, self._record_values, self._judge_row)]
@@ -232,6 +240,20 @@ class Stage(Settings):
     def column_types(cls) -> dict[str, pa.DataType]:
         return {name: _arrow_type(kind) for name, kind in cls.columns.items()}
 
+    def __setattr__(self, name: str, value: object) -> None:
+        if not name.startswith("_"):
+            raise GlowkitError(f"a stage cannot change: name it _{name}, or use a cached_property")
+        super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[Any, Any]:
+        """Leaves out cached properties, so that each actor loads its own network."""
+        kept = {
+            name: value
+            for name, value in vars(self).items()
+            if not isinstance(getattr(type(self), name, None), cached_property)
+        }
+        return super().__getstate__() | {"__dict__": kept}
+
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
         """Refuses a mistake in a stage where the class is defined, and not on a worker."""
@@ -239,19 +261,25 @@ class Stage(Settings):
             cls.name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower().lstrip("_")
         if taken := Stage.__class_vars__.intersection(cls.model_fields):
             raise GlowkitError(f"{cls.__name__}.{min(taken)} is no setting: remove its annotation")
+        if "__init__" in vars(cls):
+            raise GlowkitError(
+                f"{cls.__name__} needs no __init__: declare a setting as `limit: float = 0.5`, "
+                "and load a network in a functools.cached_property"
+            )
         if not re.fullmatch(r"[a-z][a-z0-9_]*", cls.name):
             raise GlowkitError(f"a stage's name is a lower-case word, not {cls.name!r}")
         if cls.needs not in get_args(RenderKind):
             raise GlowkitError(f"{cls.__name__}.needs must be probe, maps or render")
         if not isinstance(cls.columns, Mapping):
             raise GlowkitError(f"{cls.__name__}.columns must be a dict such as {{'height': float}}")
-        cls.column_types()
+        if odd := [name for name in cls.column_types() if not str(name).isidentifier()]:
+            raise GlowkitError(f"a column's name is a word such as blue_share, not {odd[0]!r}")
 
     def _measurement(self, uses: Dependencies, asset: Candidate) -> Measurement:
         record, plan = _whole_row(asset), asset.plans[self.needs]
         key = [self.name, self.version, str(self.columns), uses.digest]
         if _ROW_MEMBERS & uses.attributes:
-            key.append({name: record[name] for name in record if not name.endswith("_seconds")})
+            key.append({name: record[name] for name in record if name not in _TIMINGS})
         arguments = (record, asset.stored_render(plan))
         return Measurement(("stage", asset.content, plan, key), _Values, Stage._measure, arguments)
 
@@ -283,7 +311,7 @@ class _Values(RootModel[dict[str, Any]]):
 def _whole_row(asset: Candidate) -> dict[str, Any]:
     """A copy of the row as the reader would give it: with every column, and lists for tuples."""
     row = dict.fromkeys(MANIFEST_SCHEMA.names) | asset.row.to_dict()
-    return to_jsonable_python(row, inf_nan_mode="constants")
+    return to_jsonable_python(valid_utf8(row), inf_nan_mode="constants")
 
 
 def _arrow_type(kind: Any) -> pa.DataType:
@@ -324,4 +352,6 @@ def _user_errors_fail_the_asset(*expected: type[Exception]) -> Iterator[None]:
         message = " ".join(str(error).split())[:500]
         if isinstance(error, NotStoredError):
             message += ': set `needs` to "maps" for maps and the mesh, or to "render" for lights'
+        if isinstance(error, Rejection):
+            message += ": raise it in `judge`, not in `measure`"
         raise AssetError("stage_error", f"{type(error).__name__}: {message}{place}") from error

@@ -36,6 +36,15 @@ def test_renders_leave_room_for_what_a_users_stage_reserves():
     assert pools(8, gpus=1, stages=[Classifier(gpus=1)])["render"].gpus == 0
 
 
+def test_a_pool_of_no_actors_is_refused():
+    class OnEachGpu(glowkit.Stage):
+        def resources(self, cluster):
+            return glowkit.Resources(actors=cluster.gpus)
+
+    with pytest.raises(glowkit.GlowkitError, match="on_each_gpu asks for no actors"):
+        pools(2, stages=[OnEachGpu])
+
+
 @pytest.mark.parametrize(
     ("stage", "message"),
     [(Classifier(gpus=1), "classifier needs 1 GPU"), (Classifier(cpus=2), "render needs 0.95 CPU")],

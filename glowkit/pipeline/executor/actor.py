@@ -2,10 +2,12 @@
 
 import io
 import pickle
+import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from pydantic import BaseModel
@@ -47,7 +49,7 @@ class StageActor:
     ) -> None:
         self.resources, self.dataset_folder = resources, dataset_folder
         self.open, self.open_header = fetcher.whole, fetcher.header
-        self._stage, self._limits = pickle.loads(pickled_stage), fetcher.transfer.limits
+        self._stage, self._limits = _unpickle_stage(pickled_stage), fetcher.transfer.limits
         self._threads = ThreadPoolExecutor(resources.threads)
 
     @cached_property
@@ -78,6 +80,7 @@ class StageActor:
 def pickle_stage(stage: Stage) -> bytes:
     """Includes the code of the user's own modules, which other machines do not have."""
     modules, file = local_modules(type(stage)), io.BytesIO()
+    pickle.dump([str(Path(folder).absolute()) for folder in sys.path], file)
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:
@@ -88,6 +91,13 @@ def pickle_stage(stage: Stage) -> bytes:
         for module in modules:
             cloudpickle.unregister_pickle_by_value(module)
     return file.getvalue()
+
+
+def _unpickle_stage(pickled: bytes) -> Stage:
+    """Also searches the driver's `sys.path`, to which a script may have added a folder."""
+    file = io.BytesIO(pickled)
+    sys.path += [folder for folder in pickle.load(file) if folder not in sys.path]
+    return pickle.load(file)
 
 
 class _StagePickler(cloudpickle.CloudPickler):

@@ -87,6 +87,8 @@ def share_out(stages: Sequence[Stage], size: ClusterSize, may_grow: bool) -> dic
         if share.cpus or share.gpus:
             left = size._replace(cores=max(int(cores), 0), gpus=max(int(gpus), 0))
             share = stage.resources(left)
+        if share.actors < 1:
+            raise GlowkitError(f"the stage {stage.name} asks for no actors")
         shares[stage.name] = share
         for unit, asked, free in (("CPU", share.cpus, cores), ("GPU", share.gpus, gpus)):
             if asked > max(free, 0) and not may_grow:
