@@ -108,10 +108,8 @@ class LuminousStage(Stage):
         return [faintest, brightest] if self.needs_glow else []
 
     def histograms(self) -> list[Histogram]:
-        whole, limits = (
-            self.settings.relative_to,
-            (self.settings.min_ratio, self.settings.max_ratio),
-        )
+        whole = self.settings.relative_to
+        limits = self.settings.min_ratio, self.settings.max_ratio
         note = f"The share of the {whole} that glows, in the brightest view at strength 1."
         return [Histogram("peak_luminous_ratio", "Luminous area", note, (-4, 0), "share", limits)]
 

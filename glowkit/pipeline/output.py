@@ -1,6 +1,7 @@
 """The output folder of a run: check it, lock it, and describe the dataset in it."""
 
 import json
+import logging
 import os
 import socket
 import threading
@@ -54,6 +55,12 @@ def begin(folder: str, settings: CurationSettings) -> list[Explanation]:
     """Marks the folder as a dataset, and returns the users' stages that earlier runs described."""
     is_dataset = files.exists(f"{folder}/{DESCRIPTION_FILE}")
     earlier = own_stages(read_description(folder)) if is_dataset else []
+    if left_out := {it.name for it in earlier} - {it.name for it in settings.stages}:
+        logging.getLogger(__name__).warning(
+            "This run lacks the stage %s, which %s was curated with. It judges without it.",
+            " and ".join(sorted(left_out)),
+            folder,
+        )
     if not _has_renders(folder):
         write_description(folder, settings, earlier)
     return earlier
@@ -74,7 +81,7 @@ def write_description(
         "format_version": FORMAT_VERSION,
         "glowkit_version": __version__,
         "settings": settings.model_dump(mode="json"),
-        "stages": [stage.model_dump(mode="json") for stage in stages],
+        "stages": [json.loads(stage.model_dump_json()) for stage in stages],  # with null for inf
         "projection": projection and projection.model_dump(),
         "stage_seconds": stage_seconds,
     }

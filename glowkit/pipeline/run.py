@@ -108,12 +108,11 @@ def _run(
     fetcher = Fetcher(transfer, run_id=uuid.uuid4().hex[:8])
     stages = settings.all_stages()
     declared = {name: kind for stage in stages for name, kind in stage.column_types().items()}
+    explained = [stage.explain() for stage in settings.stages]  # A mistake shows before any work.
     with ExitStack() as stack:
         # List the inputs.
-        index, catalogue = (
-            stack.enter_context(closing(RunIndex(settings.seed))),
-            Catalogue(transfer),
-        )
+        index = stack.enter_context(closing(RunIndex(settings.seed)))
+        catalogue = Catalogue(transfer)
         population = take_sources(index, catalogue, names, settings.licenses, limit, progress)
         sample = index.input_count()
         stack.enter_context(output.locked(folder))
@@ -136,15 +135,16 @@ def _run(
         projection = None
         if limit:
             sampled = (row for row in rows if index.is_named(row.source_uri))
-            workers = executor.resources[max(seconds, key=seconds.__getitem__)].actors
+            # Triage is left out, because its time is spent on many threads at once.
+            busiest = max(stages[1:], key=lambda stage: seconds[stage.name])
+            workers = executor.resources[busiest.name].actors
             projection = Projection.of(sampled, sample, population, workers)
         columns = {key: it for key, it in earlier_columns.items() if key in index.stage_columns}
         columns |= declared
         extra = {key: it for key, it in columns.items() if key not in MANIFEST_SCHEMA.names}
         store.publish((row.to_dict() for row in rows), rows.members, cluster.run_all, extra)
-        explained = [it for it in earlier_stages if it.name in index.stages - seconds.keys()]
-        explained += [stage.explain() for stage in settings.stages]
-        output.write_description(folder, settings, explained, projection, seconds)
+        kept = [it for it in earlier_stages if it.name in index.stages - seconds.keys()]
+        output.write_description(folder, settings, kept + explained, projection, seconds)
         cache.compact()
         cluster.try_on_every_node(fetcher.cache.clear)
         _try_to_report(folder, progress)

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import logging
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from dataclasses import replace
@@ -33,7 +34,7 @@ class Scheduler:
         self._index, self._flow, self._executor = index, flow, executor
         self._licenses, self._progress = licenses, progress
         self._survivors: asyncio.Queue[int | None] = asyncio.Queue()
-        self._survivor_count = self._completed_count = 0
+        self._survivor_count = self._completed_count = self._unjudged_count = 0
         self._statuses: Counter[str] = Counter()
         self._stage_seconds: dict[str, float] = defaultdict(float)
         self._bar = self._new_bar("triage", index.input_count(), 0)
@@ -49,6 +50,12 @@ class Scheduler:
         finally:
             self._bar.close()
         self._flow.refuse_broken_stages()
+        if self._unjudged_count:
+            logging.getLogger(__name__).warning(
+                "Accepted assets that could not be read again: %d. They stay accepted, but this "
+                "run's settings and stages have not judged them.",
+                self._unjudged_count,
+            )
         return self._stage_seconds
 
     async def _triage_all(self) -> None:
@@ -90,6 +97,7 @@ class Scheduler:
         row = asset.row
         if earlier := self._index.earlier(row.source_uri):
             row = _row_to_keep(row, *earlier)
+            self._unjudged_count += (asset.row.status, row.status) == ("failed", "accepted")
             # Credits from an earlier run's list stay, even if only a folder names the asset now.
             if not asset.source.metadata and row.content_hash == earlier[0].content_hash:
                 row = replace(row, **{key: getattr(earlier[0], key) for key in METADATA})

@@ -55,7 +55,8 @@ class Funnel:
             losses = [ending for ending in here if ending.reason]
             passed = reached - sum(loss.assets for loss in losses)
             self.steps.append(StageCounts(stage, reached, passed, losses))
-            reached = passed - sum(ending.assets for ending in here if ending.status == "pending")
+            # An asset that was accepted here has not met the stages that a later run added.
+            reached -= sum(ending.assets for ending in here)
 
     def __str__(self) -> str:
         lines = [f"{'inputs':<44}{self.inputs:>11,}"]

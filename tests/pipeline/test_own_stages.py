@@ -3,9 +3,12 @@
 import json
 import re
 import shlex
+import shutil
 import subprocess
 import sys
+import threading
 from functools import cached_property
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -17,7 +20,7 @@ from glowkit.report.funnel import Funnel
 
 
 class Height(glowkit.Stage):
-    """Keeps tall assets."""
+    """Keeps <tall> assets."""
 
     needs = "maps"
     columns: ClassVar = {"height": float, "extent": list[float], "side": int}
@@ -40,10 +43,10 @@ class MeanAlbedo(glowkit.Stage):
 
     @cached_property
     def network(self):
-        return np.mean
+        return {"mean": np.mean, "lock": threading.Lock()}  # A lock cannot be pickled.
 
     def measure(self, asset):
-        albedo = self.network(asset.views["front"].albedo)
+        albedo = self.network["mean"](asset.views["front"].albedo)
         return {"albedo_by_height": albedo / asset.record["height"]}
 
 
@@ -54,6 +57,8 @@ class Faulty(glowkit.Stage):
     def measure(self, asset):
         if self.fault in ("raises", asset.asset_id):
             return {"number": 1 // 0}
+        if self.fault == "rejects":
+            raise glowkit.Rejection("too_early")
         if self.fault == "mesh":
             return {"number": len(asset.mesh.faces)}
         faults = {"undeclared": {"other": 1}, "wrong_type": {"number": 1.5}, "no_dict": 1}
@@ -67,7 +72,7 @@ def heights(dataset):
     return {key: np.ptp(asset.mesh.vertices[:, 1]) for key, asset in dataset.items()}
 
 
-def test_a_stage_gets_columns_a_reason_a_cache_and_a_place(few, out, undisturbed, calls):
+def test_a_stage_gets_columns_a_reason_a_cache_and_a_place(few, out, undisturbed, calls, caplog):
     true = heights(undisturbed)
     lowest, second = sorted(true.values())[:2]
     dataset = glowkit.curate(few, out, QUICK, stages=[Height(least=(lowest + second) / 2)])
@@ -81,7 +86,7 @@ def test_a_stage_gets_columns_a_reason_a_cache_and_a_place(few, out, undisturbed
     assert low["render_hash"] is None  # It ended before the full render.
     last = Funnel(dataset.folder).steps[-1]
     assert (last.stage.name, last.reached, last.passed) == ("height", 4, 3)
-    assert "Keeps tall assets." in (out / "report.html").read_text()
+    assert "Keeps &lt;tall&gt; assets." in (out / "report.html").read_text()
     assert "| height | 4 | 3 | `too_low` 1 |" in (out / "README.md").read_text()
 
     # A threshold repeats no work, but a setting that `measure` reads does.
@@ -94,13 +99,36 @@ def test_a_stage_gets_columns_a_reason_a_cache_and_a_place(few, out, undisturbed
     # A pilot without the stage leaves its mark on the other rows, and a whole run removes it.
     dataset = glowkit.curate(few, out, QUICK, limit=1)
     assert dataset.manifest["height"].count() >= 3
-    assert Funnel(dataset.folder).stages[-1].about == "Keeps tall assets."
+    assert Funnel(dataset.folder).stages[-1].about == "Keeps <tall> assets."
+    caplog.clear()
     glowkit.curate(few, out, QUICK)
+    assert "This run lacks the stage height" in caplog.text
     assert_same_dataset(out, undisturbed)
+
+
+def test_an_asset_whose_file_has_gone_is_not_said_to_pass_a_new_stage(few, out, caplog):
+    class Nothing(glowkit.Stage):
+        def checks(self):
+            return [glowkit.Check("vertex_count", "Vertices", least=1, most=float("inf"))]
+
+        def judge(self, row):
+            raise glowkit.Rejection("unwanted")
+
+    # The copies' paths sort first, so they become the originals, and reuse the renders.
+    copies = shutil.copytree(few, few.parent / "a-copy")
+    gone = glowkit.curate(copies, out, QUICK).records.to_pylist()[0]
+    Path(gone["source_uri"]).unlink()
+    dataset = glowkit.curate(copies, out, QUICK, stages=[Nothing])
+    assert list(dataset) == [gone["asset_id"]]
+    assert "could not be read again: 1." in caplog.text
+    last = Funnel(dataset.folder).steps[-1]
+    assert (last.stage.name, last.reached, last.passed) == ("nothing", 3, 0)
+    assert last.stage.checks[0].most is None  # The page's JSON cannot hold an infinity.
 
 
 def test_a_later_stage_sees_the_full_render_and_earlier_columns(few, out):
     stages = [Height(), MeanAlbedo()]
+    assert stages[1].network  # as after trying `measure` in this process
     glowkit.curate(few, out, QUICK | {"coarse": {"min_vertices": 10**6}})  # None stays accepted.
     rows = glowkit.curate(few, out, QUICK, stages=stages, until="height").manifest
     assert (rows["status"] == "pending").sum() == rows["height"].count() == 4
@@ -110,6 +138,21 @@ def test_a_later_stage_sees_the_full_render_and_earlier_columns(few, out):
     for key, height in heights(dataset).items():
         expected = dataset[key].views["front"].albedo.mean() / height
         assert dataset[key].record["albedo_by_height"] == pytest.approx(expected)
+
+
+def test_missing_values_and_odd_text_reach_the_manifest(few, out, tmp_path):
+    class Gaps(glowkit.Stage):
+        columns: ClassVar = {"nan": float, "none": float, "length": int}
+
+        def measure(self, asset):
+            return {"nan": np.nan, "none": None, "length": len(asset.record["source_root"])}
+
+    folder = shutil.copytree(few, tmp_path / "caf\udce9")  # Its name is not UTF-8.
+    dataset = glowkit.curate(folder, out, QUICK, stages=[Gaps])
+    assert len(dataset) == 4
+    for row in dataset.records.to_pylist():
+        assert np.isnan(row["nan"]) and row["none"] is None
+        assert row["length"] == len(row["source_root"])
 
 
 def test_an_error_on_one_asset_costs_only_that_asset(few, out, undisturbed):
@@ -127,6 +170,7 @@ def test_an_error_on_one_asset_costs_only_that_asset(few, out, undisturbed):
         ("undeclared", "'other', which `columns` does not declare"),
         ("wrong_type", "number must be int, not 1.5"),
         ("mesh", 'no stored mesh: set `needs` to "maps"'),
+        ("rejects", "raise it in `judge`"),
         ("no_dict", "must return a dict"),
         ("returns", "raise glowkit.Rejection"),
     ],
@@ -137,11 +181,11 @@ def test_a_broken_stage_stops_the_run_and_spoils_nothing(few, out, undisturbed, 
     assert_same_dataset(out, undisturbed)
 
 
-def test_workers_get_a_module_that_they_cannot_import(few, out, tmp_path, monkeypatch):
+def test_workers_get_the_users_modules(few, out, tmp_path, tmp_path_factory, monkeypatch):
     (tmp_path / "face_limits.py").write_text(
-        "import functools\n"
+        "import functools, triangles\n"
         "@functools.cache\n"
-        "def corners(): return 3\n"
+        "def corners(): return triangles.corners()\n"
         "def count(mesh): return mesh.faces.size // corners()\n"
     )
     (tmp_path / "face_stage.py").write_text(
@@ -150,7 +194,10 @@ def test_workers_get_a_module_that_they_cannot_import(few, out, tmp_path, monkey
         "    needs, columns = 'render', {'faces': int}\n"
         "    def measure(self, asset): return {'faces': face_limits.count(asset.mesh)}\n"
     )
-    monkeypatch.setattr(sys, "path", [*sys.path])
+    # This one is not beside the stage, so workers must look where the driver does.
+    elsewhere = tmp_path_factory.mktemp("elsewhere")
+    (elsewhere / "triangles.py").write_text("def corners(): return 3")
+    monkeypatch.syspath_prepend(elsewhere)
     dataset = glowkit.curate(few, out, QUICK | {"stages": f"{tmp_path}/face_stage.py:Faces"})
     assert [it.record["faces"] for it in dataset.values()] == [
         it.record["triangle_count"] for it in dataset.values()

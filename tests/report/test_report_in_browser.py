@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 import shutil
 from pathlib import Path
 
@@ -134,6 +135,19 @@ def test_users_text_stays_text(visit, varied):
     page.locator("#facts [data-facet=tags]", has_text="script").click()
     assert titles(page) == [MARKUP]
     assert not page.locator("img[src=x]").count()
+
+
+def test_a_stages_text_stays_text(visit, varied, tmp_path):
+    folder = shutil.copytree(varied.folder, tmp_path / "dataset")
+    check = {"column": "has_emission_map", "label": MARKUP, "unit": "flag", "most": 0}
+    description = json.loads((folder / "dataset.json").read_text())
+    description["stages"] = [{"name": "mine", "checks": [check]}]
+    (folder / "dataset.json").write_text(json.dumps(description))
+    glowkit.report(folder, progress=False)
+    page = visit(folder)
+    open_card(page, 0)
+    cells = page.locator("#checks tr").last.locator("th, td").all_text_contents()
+    assert cells == [MARKUP, "yes", "not allowed", "✗"]
 
 
 def test_measurements_stand_beside_their_thresholds(visit, varied):

@@ -6,7 +6,7 @@ const verdictOf = (row) => element("span", { className: row.status }, row.reason
 let shownRow = null;
 
 function checkedValue(row, { column, index, extreme, equals }) {
-  let value = row[column] ?? null;
+  let value = Object.hasOwn(row, column) ? row[column] : null;
   if (value === null) return null;
   if (index !== null) value = value.at(index);
   if (extreme !== null) value = Math[extreme](...value);
@@ -14,7 +14,7 @@ function checkedValue(row, { column, index, extreme, equals }) {
 }
 
 function ruleOf({ rule, unit, least, most }) {
-  if (rule || unit === "flag") return rule ?? "needed";
+  if (rule || unit === "flag") return rule ?? (least ? "needed" : "not allowed");
   const format = FORMATS[unit];
   if (least === null) return `at most ${format(most)}`;
   return most === null ? `at least ${format(least)}` : `${format(least)} to ${format(most)}`;

@@ -1,4 +1,4 @@
-// Rows of the manifest, loaded a file at a time. `gallery.py` and `facets.py` write them.
+// Rows of the manifest, loaded a file at a time. `gallery.py` writes them.
 
 const MOST_CACHED_FILES = 64;
 const cachedFiles = new Map();
