@@ -15,6 +15,7 @@ from glowkit.geometry.cameras import VIEWS
 from glowkit.geometry.lights import LIGHT_NAMES
 from glowkit.manifests import schemas
 from glowkit.manifests.manifest import read_shard_index
+from glowkit.manifests.migrations import read_rows
 from glowkit.manifests.reader import Dataset
 from glowkit.manifests.stored_render import StoredRender, damage_named, locate_renders
 from glowkit.manifests.view import View
@@ -122,7 +123,7 @@ def _run(attachments: Attachments, jobs: list[_Job]) -> None:
     location = jobs[0].stored.location("views")
     with damage_named(location), files.parquet(location) as shard:
         for job in jobs:
-            rows = shard.read_row_group(job.stored.row_group, job.columns, use_threads=False)
+            rows = read_rows(shard, "views", [job.stored.row_group], job.columns)
             attachments.write(job.name, job.make(rows))
 
 
