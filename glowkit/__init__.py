@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from glowkit.core.errors import GlowkitError as GlowkitError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 CURATE_EXTRA = "glowkit with its `curate` extra, on Python 3.11"
 _MODEL_EXTRA = "glowkit with its `model` extra"

@@ -73,7 +73,7 @@ class EmissionTask(Task):
         return losses
 
     def validate(self) -> Validation:
-        results = [_generate_and_score(self._model, it) for it in self._assets.for_validation()]
+        results = [generate_and_score(self._model, it, it) for it in self._assets.for_validation()]
         scores, rows = zip(*results, strict=True)
         means = {name: float(np.mean([each[name] for each in scores])) for name in scores[0]}
         picture = contact_sheet(channels_last(torch.cat(rows)))
@@ -147,16 +147,19 @@ def _example(
     }
 
 
-def _generate_and_score(model: EmissionGen, asset: Asset) -> tuple[dict[str, float], Tensor]:
+def generate_and_score(
+    model: EmissionGen, asset: Asset, pictured: Asset, seed: int = 0
+) -> tuple[dict[str, float], Tensor]:
     """Scores the six axis views on the object's pixels, and returns two rows of pictures.
 
-    The first row is the reference and the true maps. The second is a normal map and the model's.
+    The reference shows `pictured`. The first row is that reference and the true maps. The second
+    is a normal map and the model's maps.
     """
-    [shot] = draw_shots(asset, 1, References(), np.random.default_rng(0))
-    picture, maps = shot.of(asset), read_maps(asset, list(AXIS_VIEWS), model.resolution)
+    [shot] = draw_shots(pictured, 1, References(), np.random.default_rng(seed))
+    picture, maps = shot.of(pictured), read_maps(asset, list(AXIS_VIEWS), model.resolution)
     albedo, emission, normal, position, coverage = map(channels_last, maps)
     on_object = coverage[..., 0] > 0
-    generated = model.generate(normal, position, coverage[..., 0], picture)
+    generated = model.generate(normal, position, coverage[..., 0], picture, seed=seed)
     scores = {
         "emission_dice": emission_dice(generated["emission"], emission, on_object),
         "emission_psnr": psnr(generated["emission"][on_object], emission[on_object]),
