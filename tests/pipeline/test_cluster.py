@@ -66,7 +66,7 @@ def test_a_submitted_job_writes_to_s3_and_outlives_a_node(few, undisturbed, s3, 
         assert job.poll() is None
         children = cluster.worker.children()
         with suppress(psutil.Error):
-            return any("RenderActor.render" in " ".join(child.cmdline()) for child in children)
+            return any("RenderActor.measure" in " ".join(child.cmdline()) for child in children)
         return False
 
     with subprocess.Popen(make, cwd=ROOT, env=cluster.environment) as job:

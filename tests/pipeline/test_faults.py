@@ -59,7 +59,7 @@ def test_a_killed_actor_costs_nothing_and_a_killed_blender_one_row(few, undistur
 
     def rendering():
         with suppress(psutil.NoSuchProcess):  # The actor that was killed may just be going.
-            return [actor for actor in command.processes("RenderActor.render") if actor.children()]
+            return [actor for actor in command.processes("RenderActor.measure") if actor.children()]
         return []
 
     command.wait_for(lambda: renders(out))

@@ -52,7 +52,7 @@ def test_bad_arguments_get_one_line(tmp_path, arguments, message):
 
 @pytest.mark.parametrize("kind", [EmissionSettings, StrengthSettings, SegmenterSettings])
 def test_every_setting_is_described(kind):
-    assert [key for key, text in describe(kind) if "." not in text] == []
+    assert [key for key, text in describe(kind()) if "." not in text] == []
 
 
 def test_settings_and_presets_need_no_torch():

@@ -55,7 +55,7 @@ class Executor:
         if stage not in self._pools:
             resources = self.resources[stage]
             arguments = (pickle_stage(self._stages[stage]), resources, self._fetcher, self._folder)
-            self._pools[stage] = ActorPool(resources, arguments)
+            self._pools[stage] = ActorPool(stage, resources, arguments)
         calls = [(each.run, each.arguments, each.caches_failures) for each in measurements]
         on_threads = any(each.waits_on_network for each in measurements)
         try:
@@ -106,8 +106,10 @@ class ActorPool:
     Only a running actor is handed work, so one that waits for a new node holds nothing up.
     """
 
-    def __init__(self, resources: Resources, arguments: tuple[object, ...]) -> None:
-        self._class: Any = ray.remote(StageActor).options(
+    def __init__(self, stage: str, resources: Resources, arguments: tuple[object, ...]) -> None:
+        # Ray's dashboard and `ps` show an actor by the name of its class.
+        named = type(f"{stage.title().replace('_', '')}Actor", (StageActor,), {})
+        self._class: Any = ray.remote(named).options(
             num_cpus=max(resources.cpus, LEAST_CPUS),
             num_gpus=resources.gpus,
             max_concurrency=resources.calls_each,
